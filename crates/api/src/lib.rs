@@ -1,0 +1,1 @@
+//! Kubernetes objects and manifests, translated to the model.
