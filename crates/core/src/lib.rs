@@ -1,1 +1,14 @@
-//! The model and every decision; no I/O.
+//! The model of a cluster and every decision made on it.
+//!
+//! There is no I/O, clock or Kubernetes type here. A driver feeds [`Event`]s to an [`Engine`],
+//! calls [`Engine::poll`] with the time, carries out the [`Action`]s and reports each
+//! [`Outcome`]. The same input gives the same actions.
+
+pub mod object;
+mod protocol;
+mod reason;
+mod time;
+
+pub use protocol::*;
+pub use reason::*;
+pub use time::Time;

@@ -1,0 +1,102 @@
+//! What the engine is told about a cluster: plain values, already validated and defaulted.
+
+mod group;
+mod labels;
+mod node;
+mod pod;
+mod resources;
+mod storage;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use group::*;
+pub use labels::*;
+pub use node::*;
+pub use pod::*;
+pub use resources::*;
+pub use storage::*;
+
+pub type Name = Arc<str>;
+
+/// Identifies an object within its kind. The namespace is empty for cluster-scoped kinds.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub namespace: Name,
+    pub name: Name,
+}
+
+impl Key {
+    pub fn new(namespace: impl Into<Name>, name: impl Into<Name>) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn global(name: impl Into<Name>) -> Self {
+        Self { namespace: Name::default(), name: name.into() }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.namespace.is_empty() {
+            write!(f, "{}/", self.namespace)?;
+        }
+        f.write_str(&self.name)
+    }
+}
+
+/// One per watch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Node,
+    Pod,
+    Namespace,
+    Group(GroupKind),
+    VolumeClaim,
+    Volume,
+    StorageClass,
+    StorageCapacity,
+    CsiDriver,
+    CsiNode,
+    VolumeAttachment,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Object {
+    Node(Node),
+    Pod(Box<Pod>),
+    Namespace(Namespace),
+    Group(Group),
+    VolumeClaim(VolumeClaim),
+    Volume(Volume),
+    StorageClass(StorageClass),
+    StorageCapacity(StorageCapacity),
+    CsiDriver(CsiDriver),
+    CsiNode(CsiNode),
+    VolumeAttachment(VolumeAttachment),
+}
+
+impl Object {
+    pub fn identity(&self) -> (Kind, Key) {
+        let global = |name: &Name| Key::global(name.clone());
+        match self {
+            Self::Node(node) => (Kind::Node, global(&node.name)),
+            Self::Pod(pod) => (Kind::Pod, pod.key.clone()),
+            Self::Namespace(namespace) => (Kind::Namespace, global(&namespace.name)),
+            Self::Group(group) => (Kind::Group(group.kind), group.key.clone()),
+            Self::VolumeClaim(claim) => (Kind::VolumeClaim, claim.key.clone()),
+            Self::Volume(volume) => (Kind::Volume, global(&volume.name)),
+            Self::StorageClass(class) => (Kind::StorageClass, global(&class.name)),
+            Self::StorageCapacity(capacity) => (Kind::StorageCapacity, capacity.key.clone()),
+            Self::CsiDriver(driver) => (Kind::CsiDriver, global(&driver.name)),
+            Self::CsiNode(node) => (Kind::CsiNode, global(&node.name)),
+            Self::VolumeAttachment(link) => (Kind::VolumeAttachment, global(&link.name)),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Namespace {
+    pub name: Name,
+    pub labels: Labels,
+}

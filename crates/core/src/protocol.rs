@@ -1,0 +1,117 @@
+//! What passes between the engine and a driver.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::Wait;
+use crate::object::{Group, GroupKind, Key, Kind, Marks, Name, Object};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    /// The object was added or changed. Events of one kind come in the order of its watch.
+    Applied(Object),
+    Deleted(Kind, Key),
+    /// Nothing is decided or written until every started list has finished.
+    ListStarted(Kind),
+    /// Objects of this kind that were not applied since the list started are dropped.
+    ListFinished(Kind),
+    /// Every action gets exactly one.
+    Finished(ActionId, Outcome),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ActionId(pub u64);
+
+/// With the UID that writes must name, so that they never reach a namesake.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reference {
+    pub key: Key,
+    pub uid: Name,
+}
+
+/// The engine limits how many are in flight and puts bindings first, so a driver starts each at
+/// once. The engine also does the retrying.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// `marks` go on the Binding as annotations. A pod that turns out to be bound is `Done`.
+    Bind { pod: Reference, node: Name, marks: Marks },
+    /// Set the `claimRef` of a volume that is still at `version`.
+    ClaimVolume { volume: Name, version: Name, claim: Reference },
+    /// Set the selected-node annotation of a claim that is still at `version`.
+    ProvisionVolume { claim: Reference, version: Name, node: Name },
+    /// Set `DisruptionTarget`, then use the Eviction API. `beneficiary` names a gang or pod that
+    /// may be in another namespace, so it stays out of what is written on the victim.
+    Evict { pod: Reference, beneficiary: Key, message: Name },
+    /// Annotate a bound member.
+    Mark { pod: Reference, marks: Marks },
+    /// Read a group from the API server itself, because its watch may lag behind the pods'.
+    ReadGroup { kind: GroupKind, key: Key },
+    /// Set `PodScheduled=False` on a pod that is still at `version`, clear its nomination and,
+    /// if that worked, write one `FailedScheduling` Event.
+    ReportWait { pod: Reference, version: Name, wait: Arc<Wait> },
+    /// Set a native group's `PodGroupInitiallyScheduled`: true if there is no `wait`.
+    ReportGroup { group: Reference, wait: Option<Arc<Wait>> },
+    /// Write an Event on a pod.
+    Notify { pod: Reference, notice: Notice },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Done,
+    /// The object no longer exists, or has another UID.
+    Gone,
+    /// The object is no longer at the version that the action names.
+    Stale,
+    /// The write certainly did not happen, and would be refused again for now.
+    Refused(Name),
+    /// Throttled, or failed in a way that may have taken effect or still may.
+    Uncertain(Name),
+    /// The answer to [`Action::ReadGroup`], unless the group is `Gone`.
+    Read(Box<Group>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Notice {
+    Scheduled {
+        node: Name,
+    },
+    /// The gang has been short for the whole grace period.
+    BelowMinimum {
+        gang: Key,
+        present: u32,
+        min_count: u32,
+    },
+    /// Someone else bound this pod of ours to a node that had no room for it.
+    Overcommitted {
+        node: Name,
+        resource: Name,
+    },
+}
+
+impl Notice {
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Scheduled { .. } => "Scheduled",
+            Self::BelowMinimum { .. } => "GangBelowMinimum",
+            Self::Overcommitted { .. } => "NodeOvercommitted",
+        }
+    }
+
+    pub fn is_warning(&self) -> bool {
+        !matches!(self, Self::Scheduled { .. })
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Scheduled { node } => write!(f, "Assigned to {node}"),
+            Self::BelowMinimum { gang, present, min_count } => {
+                write!(f, "Gang {gang} holds resources with {present} of its {min_count} members")
+            }
+            Self::Overcommitted { node, resource } => {
+                write!(f, "Bound to {node}, which has too little {resource} for all its pods")
+            }
+        }
+    }
+}
