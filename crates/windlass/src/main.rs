@@ -1,1 +1,59 @@
-fn main() {}
+//! The `windlass` command.
+
+mod commands;
+pub mod output;
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+
+/// Bad usage or input, as clap also has it. Status 1 is kept for findings.
+const FAILED: u8 = 2;
+
+/// Schedules GPU work on Kubernetes
+#[derive(Parser)]
+#[command(name = "windlass", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+/// The options that follow kubectl's.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+    /// The namespace of manifests that name none; for a live cluster, the one to show
+    #[arg(short, long, global = true, value_name = "NAME")]
+    pub namespace: Option<String>,
+    /// How to print the result
+    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "table")]
+    pub output: output::Format,
+}
+
+#[allow(unreachable_code, unused_variables)]
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    // kube logs every failed request as an error, also those that are retried.
+    let filter = EnvFilter::try_from_default_env();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter.unwrap_or_else(|_| EnvFilter::new("info,kube_client=off")))
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .log_internal_errors(false)
+        .init();
+    cli.command.run(&cli.global).unwrap_or_else(|error| {
+        output::note(format_args!("error: {error:#}"));
+        ExitCode::from(FAILED)
+    })
+}
