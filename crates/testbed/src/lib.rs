@@ -1,1 +1,30 @@
 //! A real control plane on loopback, for tests and benchmarks.
+//!
+//! ```no_run
+//! use windlass_testbed::{ControlPlane, Windlass, objects::*};
+//!
+//! # async fn example() -> anyhow::Result<()> {
+//! let plane = ControlPlane::start().await?;
+//! plane.create([node("n0", 8)]).await?;
+//! plane.create(gang("train", 8, 1)).await?;
+//! let _windlass = Windlass::run("target/debug/windlass", &plane, &[])?;
+//! plane.wait_bound("train-", 8).await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! This crate depends on no other Windlass crate, so a bug cannot hide by being on both sides of a test.
+
+mod cluster;
+mod control_plane;
+pub mod install;
+mod kubelets;
+pub mod objects;
+mod process;
+mod windlass;
+
+pub use cluster::{Cluster, PodExt, connect, until};
+pub use control_plane::{ControlPlane, Options};
+pub use kubelets::Kubelets;
+pub use process::Process;
+pub use windlass::Windlass;

@@ -1,0 +1,3 @@
+//! Tests of the testbed itself.
+
+mod control_plane;
