@@ -4,6 +4,7 @@
 //! calls [`Engine::poll`] with the time, carries out the [`Action`]s and reports each
 //! [`Outcome`]. The same input gives the same actions.
 
+pub mod devices;
 pub mod object;
 mod protocol;
 mod reason;

@@ -1,5 +1,7 @@
 //! What the engine is told about a cluster: plain values, already validated and defaulted.
 
+mod claim;
+mod device;
 mod group;
 mod labels;
 mod node;
@@ -10,6 +12,8 @@ mod storage;
 use std::fmt;
 use std::sync::Arc;
 
+pub use claim::*;
+pub use device::*;
 pub use group::*;
 pub use labels::*;
 pub use node::*;
