@@ -5,11 +5,17 @@
 //! [`Outcome`]. The same input gives the same actions.
 
 pub mod devices;
+mod engine;
+mod intern;
+mod model;
 pub mod object;
+mod placement;
 mod protocol;
 mod reason;
 mod time;
 
+pub use engine::{Engine, Settings};
+pub use placement::{Compute, Packing, Scorer};
 pub use protocol::*;
 pub use reason::*;
 pub use time::Time;

@@ -47,8 +47,9 @@ pub enum Action {
     /// Read a group from the API server itself, because its watch may lag behind the pods'.
     ReadGroup { kind: GroupKind, key: Key },
     /// Set `PodScheduled=False` on a pod that is still at `version`, clear its nomination and,
-    /// if that worked, write one `FailedScheduling` Event.
-    ReportWait { pod: Reference, version: Name, wait: Arc<Wait> },
+    /// if that worked, write one `FailedScheduling` Event. `first` is false if the condition is being
+    /// rewritten.
+    ReportWait { pod: Reference, version: Name, wait: Arc<Wait>, first: bool },
     /// Set a native group's `PodGroupInitiallyScheduled`: true if there is no `wait`.
     ReportGroup { group: Reference, wait: Option<Arc<Wait>> },
     /// Write an Event on a pod.
@@ -70,7 +71,7 @@ pub enum Outcome {
     Read(Box<Group>),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Notice {
     Scheduled {
         node: Name,

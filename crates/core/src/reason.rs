@@ -96,7 +96,32 @@ pub enum Constraint {
     AttachLimit(Name),
 }
 
+impl Shortfall {
+    pub(crate) fn of(constraint: Constraint, wanted: usize) -> Self {
+        let (wanted, nodes) = (wanted as u32, Vec::new());
+        Self { constraint, wanted, fitting: 0, topology_key: None, amounts: None, nodes }
+    }
+}
+
+impl Constraint {
+    /// How far a node that it rules out has got: 0 for the node's own traits, 1 for resources.
+    pub(crate) fn stage(&self) -> u8 {
+        match self {
+            Self::NoNodes | Self::NodeAffinity | Self::Topology(_) => 0,
+            Self::Taint(_) | Self::Cordon | Self::Feature(_) => 0,
+            Self::Resource(_) => 1,
+            _ => 2,
+        }
+    }
+}
+
 impl Wait {
+    /// Whether a stored message already names what this wait names.
+    pub(crate) fn is_told_by(&self, message: &str) -> bool {
+        let detail = message.strip_prefix(&self.headline());
+        detail.is_some_and(|detail| detail.is_empty() || detail.starts_with(':'))
+    }
+
     /// The condition's reason. Node autoscalers spend money on `Unschedulable`, so it is kept for
     /// waits that more nodes could end.
     pub fn reason(&self) -> &'static str {

@@ -82,7 +82,10 @@ pub fn ensure_installed() -> Result<PathBuf> {
 
 /// Uses the system's certificate store and the usual proxy variables.
 fn download(url: &str) -> Result<Vec<u8>> {
-    #[allow(deprecated, reason = "kube already builds ring, and the pinned digest is what vouches for the download")]
+    #[allow(
+        deprecated,
+        reason = "kube already builds ring, and the pinned digest is what vouches for the download"
+    )]
     let provider = rustls::crypto::ring::default_provider();
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)

@@ -1,0 +1,111 @@
+//! Applies watch events to the model, and notes whom each could help.
+
+use super::{Engine, Unit};
+use crate::object::{Key, Kind, Node, Object};
+use crate::{Preparation, Wait};
+
+impl Engine {
+    pub(super) fn apply(&mut self, object: Object) {
+        let (kind, key) = object.identity();
+        if let Some(unconfirmed) = self.lists.get_mut(&kind) {
+            unconfirmed.remove(&key);
+        }
+        match object {
+            Object::Pod(pod) => self.apply_pod(*pod),
+            Object::Node(node) => self.change_node(&key, Some(node)),
+            Object::Group(group) => self.apply_group(group),
+            Object::Namespace(namespace) => {
+                if self.cluster.neighbours.set_namespace(namespace.name, Some(namespace.labels)) {
+                    self.backlog.wake_all();
+                }
+            }
+            storage => self.change_storage(kind, &key, Some(storage)),
+        }
+    }
+
+    pub(super) fn delete(&mut self, kind: Kind, key: &Key) {
+        match kind {
+            Kind::Pod => self.pods.find(key).into_iter().for_each(|id| self.remove_pod(id)),
+            Kind::Node => self.change_node(key, None),
+            Kind::Group(kind) => self.remove_group(kind, key),
+            Kind::Namespace => drop(self.cluster.neighbours.set_namespace(key.name.clone(), None)),
+            storage => self.change_storage(storage, key, None),
+        }
+    }
+
+    pub(super) fn start_list(&mut self, kind: Kind) {
+        let known = match kind {
+            Kind::Pod => self.pods.iter().map(|pod| pod.reference.key.clone()).collect(),
+            Kind::Node => self.cluster.nodes.names().cloned().map(Key::global).collect(),
+            Kind::Namespace => {
+                self.cluster.neighbours.namespaces().cloned().map(Key::global).collect()
+            }
+            Kind::Group(kind) => {
+                let groups = self.gangs.groups.values().filter(|group| group.kind == kind);
+                groups.map(|group| group.key.clone()).collect()
+            }
+            storage => self.cluster.storage.keys(storage).into_iter().collect(),
+        };
+        self.lists.insert(kind, known);
+    }
+
+    pub(super) fn finish_list(&mut self, kind: Kind) {
+        for key in self.lists.remove(&kind).unwrap_or_default() {
+            self.delete(kind, &key);
+        }
+    }
+
+    fn change_node(&mut self, key: &Key, node: Option<Node>) {
+        let was_in_outage = self.is_in_outage();
+        match node {
+            Some(node) => {
+                if let Some(changed) = self.cluster.apply_node(node) {
+                    self.backlog.note_topology(Some(changed));
+                }
+            }
+            None if self.cluster.nodes.remove(&key.name) => {
+                self.backlog.note_topology(None);
+                // Room that was reserved or held there must be found elsewhere.
+                let gangs = self.holds.keys().filter(|unit| matches!(unit, Unit::Gang(_)));
+                self.touched.extend(self.operations.keys().chain(gangs));
+            }
+            None => {}
+        }
+        if was_in_outage && !self.is_in_outage() {
+            self.backlog.wake_all();
+        }
+    }
+
+    fn change_storage(&mut self, kind: Kind, key: &Key, object: Option<Object>) {
+        let storage = &mut self.cluster.storage;
+        let claim = match (kind, &object) {
+            (Kind::VolumeClaim, _) => Some(key.clone()),
+            (_, Some(Object::Volume(volume))) => {
+                volume.claim.as_ref().map(|(claim, _)| claim.clone())
+            }
+            _ => None,
+        };
+        let had_node = kind == Kind::VolumeClaim && storage.is_settled(key);
+        match object {
+            Some(object) => storage.apply(object),
+            None => storage.remove(kind, key),
+        }
+        // A provisioner removes the selected node to ask for another.
+        let was_turned_down = had_node && !storage.is_settled(key);
+        self.backlog.note_storage();
+        if kind == Kind::Volume {
+            self.touched.extend(self.operations.keys());
+        }
+        let pods = match (kind, claim) {
+            (Kind::StorageClass, _) => self.pods.wanting_claims(),
+            (_, Some(claim)) => self.pods.wanting(&claim),
+            _ => Vec::new(),
+        };
+        for pod in pods {
+            if was_turned_down {
+                self.abandon_volume(self.unit_of(pod), key, Wait::Preparing(Preparation::Volumes));
+            }
+            self.touch_pod(pod);
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! Turns events and time into actions.
+
+mod attempt;
+mod backlog;
+mod census;
+mod gangs;
+mod holds;
+mod ingest;
+mod operations;
+mod outbox;
+mod pods;
+mod release;
+mod repair;
+mod reports;
+mod review;
+mod timers;
+mod writes;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::model::Cluster;
+use crate::object::{Key, Kind};
+use crate::placement::{Packing, Placer, Scorer};
+use crate::{Action, ActionId, Event, Time, Wait};
+use attempt::Searches;
+use backlog::Backlog;
+use gangs::{GangId, Gangs};
+use holds::Hold;
+use operations::Operation;
+use outbox::Outbox;
+use pods::{PodId, Pods};
+use timers::{Timer, Timers};
+
+/// Decisions per poll, which bounds how long new events wait to be heard.
+const ATTEMPTS_PER_POLL: usize = 128;
+
+pub struct Settings {
+    /// Bindings, evictions, volume writes and reads in flight at once. Nothing is decided ahead
+    /// of this window, so no decision goes stale in a queue.
+    pub max_urgent_actions: usize,
+    /// Conditions, Events and group status in flight at once, while nothing urgent is.
+    pub max_reports: usize,
+    /// Write a `Scheduled` Event for each binding.
+    pub announce_bindings: bool,
+    /// How long room is held for a gang below its minimum, after which it can be released.
+    /// `None` turns both off, for models of other schedulers.
+    pub repair_grace: Option<Duration>,
+    pub scorer: Box<dyn Scorer>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            max_urgent_actions: 32,
+            max_reports: 32,
+            announce_bindings: true,
+            repair_grace: Some(Duration::from_secs(300)),
+            scorer: Box::new(Packing),
+        }
+    }
+}
+
+/// What is placed as one: a gang, or a pod that is a gang of one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Unit {
+    Pod(PodId),
+    Gang(GangId),
+}
+
+pub struct Engine {
+    now: Time,
+    announce_bindings: bool,
+    repair_grace: Option<Duration>,
+    cluster: Cluster,
+    placer: Placer,
+    pods: Pods,
+    gangs: Gangs,
+    backlog: Backlog,
+    searches: Searches,
+    holds: BTreeMap<Unit, Hold>,
+    operations: BTreeMap<Unit, Operation>,
+    /// Gangs that other work may displace.
+    releasable: BTreeSet<GangId>,
+    /// Units that something has happened to since the last poll.
+    touched: BTreeSet<Unit>,
+    outbox: Outbox,
+    timers: Timers,
+    /// For each list under way, the objects that it has yet to confirm.
+    lists: BTreeMap<Kind, BTreeSet<Key>>,
+    winding_down: bool,
+}
+
+impl Engine {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            now: Time::default(),
+            announce_bindings: settings.announce_bindings,
+            repair_grace: settings.repair_grace,
+            cluster: Cluster::default(),
+            placer: Placer::new(settings.scorer),
+            pods: Pods::default(),
+            gangs: Gangs::default(),
+            backlog: Backlog::default(),
+            searches: Searches::default(),
+            holds: BTreeMap::new(),
+            operations: BTreeMap::new(),
+            releasable: BTreeSet::new(),
+            touched: BTreeSet::new(),
+            outbox: Outbox::new(settings.max_urgent_actions, settings.max_reports),
+            timers: Timers::default(),
+            lists: BTreeMap::new(),
+            winding_down: false,
+        }
+    }
+
+    pub fn handle(&mut self, now: Time, event: Event) {
+        self.now = now;
+        match event {
+            Event::Applied(object) => self.apply(object),
+            Event::Deleted(kind, key) => self.delete(kind, &key),
+            Event::ListStarted(kind) => self.start_list(kind),
+            Event::ListFinished(kind) => self.finish_list(kind),
+            Event::Finished(id, outcome) => self.finish_action(id, outcome),
+        }
+    }
+
+    /// Does a bounded slice of work. Call it after each batch of events, and at
+    /// [`Self::next_wakeup`].
+    pub fn poll(&mut self, now: Time) -> Vec<(ActionId, Action)> {
+        self.now = now;
+        let mut actions = Vec::new();
+        if !self.lists.is_empty() {
+            return actions;
+        }
+        while let Some(timer) = self.timers.pop_due(now) {
+            self.fire(timer);
+        }
+        self.send_urgent(&mut actions);
+        if self.winding_down {
+            return actions;
+        }
+        for _ in 0..ATTEMPTS_PER_POLL {
+            self.review_touched();
+            let tried_more = self.outbox.has_urgent_room() && self.attempt_next();
+            self.send_urgent(&mut actions);
+            if !tried_more {
+                break;
+            }
+        }
+        self.send_reports(&mut actions);
+        actions
+    }
+
+    /// When to poll again if no event comes: the time of the last call while work remains, and
+    /// `None` when only an event can bring any.
+    pub fn next_wakeup(&self) -> Option<Time> {
+        if !self.lists.is_empty() {
+            return None;
+        }
+        if self.outbox.can_send_urgent() {
+            return Some(self.now);
+        }
+        if self.winding_down {
+            return self.timers.next_where(|timer| matches!(timer, Timer::Resend(_)));
+        }
+        let can_attempt = self.outbox.has_urgent_room() && self.backlog.has_work();
+        if can_attempt || !self.touched.is_empty() {
+            return Some(self.now);
+        }
+        let times = [self.timers.next_where(|_| true), self.outbox.next_report()];
+        times.into_iter().flatten().min().map(|time| time.max(self.now))
+    }
+
+    /// From now on, only finish the bindings that are decided, so that no gang is left in part.
+    pub fn wind_down(&mut self) {
+        self.winding_down = true;
+    }
+
+    /// Every unbound pod of ours, in no order, with why it waits. There is no reason while it has
+    /// not been tried, or is being bound.
+    pub fn waiting(&self) -> impl Iterator<Item = (&Key, Option<Arc<Wait>>)> {
+        let unbound = self.pods.iter().filter(|pod| pod.is_unbound());
+        unbound.map(|pod| {
+            let wait = if pod.gated { Some(Arc::new(Wait::Gated)) } else { pod.wait.clone() };
+            (&pod.reference.key, wait)
+        })
+    }
+
+    fn fire(&mut self, timer: Timer) {
+        match timer {
+            Timer::Review(unit) | Timer::Deadline(unit) => drop(self.touched.insert(unit)),
+            Timer::Grace(gang) => drop(self.touched.insert(Unit::Gang(gang))),
+            Timer::Backoff(pod) => self.end_backoff(pod),
+            Timer::Resend(task) => self.outbox.push_urgent(task),
+        }
+    }
+
+    /// Moves operations on, and puts every other touched unit in line.
+    fn review_touched(&mut self) {
+        while let Some(unit) = self.touched.pop_first() {
+            if self.operations.contains_key(&unit) {
+                self.advance(unit);
+            } else if let Some(bid) = self.review(unit) {
+                self.backlog.enqueue(unit, bid.ticket);
+            } else {
+                self.backlog.remove(unit);
+            }
+        }
+    }
+
+    /// Drops all that is kept for a unit that no longer exists.
+    fn forget(&mut self, unit: Unit) {
+        self.end_operation(unit);
+        self.drop_hold(unit);
+        self.backlog.remove(unit);
+        self.searches.forget(unit);
+        self.touched.remove(&unit);
+        self.timers.cancel(&Timer::Review(unit));
+    }
+}

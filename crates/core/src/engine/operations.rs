@@ -1,0 +1,192 @@
+//! Carries a committed trial through its stages: evict and wait, prepare volumes and wait, then
+//! bind. A stage that waited ends by fitting the unit again, which is the recheck.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::gangs::Progress;
+use super::outbox::Task;
+use super::pods::Seat;
+use super::review::Bid;
+use super::timers::Timer;
+use super::{Engine, GangId, PodId, Unit};
+use crate::model::VolumeSource;
+use crate::object::Key;
+use crate::placement::{Effort, Placement};
+use crate::{Preparation, Time, Wait};
+
+/// As upstream allows for volumes.
+const STAGE_LIMIT: Duration = Duration::from_secs(600);
+
+pub struct Operation {
+    pub stage: Stage,
+    deadline: Time,
+    /// The unit's own pods.
+    pods: Vec<PodId>,
+}
+
+pub enum Stage {
+    Evict(Evictions),
+    /// The claims that are not bound yet, each with its source and a pod that needs it.
+    Volumes(BTreeMap<Key, (VolumeSource, PodId)>),
+}
+
+pub struct Evictions {
+    pub beneficiary: Key,
+    gangs: Vec<GangId>,
+    pub remaining: BTreeSet<PodId>,
+}
+
+impl Engine {
+    pub(super) fn start_operation(&mut self, unit: Unit, bid: &Bid, placements: &[Placement]) {
+        let (mut pods, mut claims) = (Vec::new(), BTreeMap::new());
+        for Placement { applicant, occupant } in placements {
+            let id = bid.pods[*applicant];
+            self.pods[id].seat = Seat::Reserved(*occupant);
+            let occupant = &self.cluster.occupants[*occupant];
+            self.backlog.note_arrival(&occupant.member);
+            let plan = occupant.volumes.iter().cloned();
+            claims.extend(plan.map(|(claim, source)| (claim, (source, id))));
+            pods.push(id);
+        }
+        if claims.is_empty() {
+            return self.start_binding(unit, bid, &pods);
+        }
+        for claim in claims.keys() {
+            self.outbox.push_urgent(Task::PrepareVolume(unit, claim.clone()));
+        }
+        self.begin(unit, Stage::Volumes(claims), pods, Preparation::Volumes);
+    }
+
+    fn start_binding(&mut self, unit: Unit, bid: &Bid, pods: &[PodId]) {
+        for id in pods {
+            let pod = &mut self.pods[*id];
+            let Seat::Reserved(occupant) = pod.seat else { continue };
+            (pod.seat, pod.wait) = (Seat::Binding(occupant), None);
+            if let Some(link) = &mut pod.link {
+                link.declared.marks.started_with = bid.min_count;
+            }
+            self.outbox.cancel_report(&Task::ReportWait(*id));
+            self.outbox.push_urgent(Task::Bind(*id));
+        }
+        if let Unit::Gang(gang) = unit {
+            self.set_progress(gang, Progress::Started);
+            // Its shortage is over, and members that found no room need a reason.
+            self.touched.insert(unit);
+        }
+    }
+
+    pub(super) fn start_evictions(
+        &mut self,
+        unit: Unit,
+        bid: &Bid,
+        victims: Vec<(GangId, Vec<PodId>)>,
+    ) {
+        let (gangs, pods): (Vec<_>, Vec<_>) = victims.into_iter().unzip();
+        for gang in &gangs {
+            self.gangs[*gang].releasing = true;
+            self.releasable.remove(gang);
+            self.backlog.remove(Unit::Gang(*gang));
+        }
+        let remaining: BTreeSet<PodId> = pods.into_iter().flatten().collect();
+        remaining.iter().for_each(|pod| self.outbox.push_urgent(Task::Evict(unit, *pod)));
+        let evictions = Evictions { beneficiary: bid.ticket.key.clone(), gangs, remaining };
+        self.begin(unit, Stage::Evict(evictions), bid.pods.clone(), Preparation::Evictions);
+    }
+
+    fn begin(&mut self, unit: Unit, stage: Stage, pods: Vec<PodId>, preparation: Preparation) {
+        let wait = Arc::new(Wait::Preparing(preparation));
+        pods.iter().for_each(|pod| self.set_wait(*pod, &wait));
+        let deadline = self.now + STAGE_LIMIT;
+        self.timers.set(Timer::Deadline(unit), deadline);
+        self.operations.insert(unit, Operation { stage, deadline, pods });
+    }
+
+    pub(super) fn advance(&mut self, unit: Unit) {
+        let Some(operation) = self.operations.get_mut(&unit) else { return };
+        let is_late = self.now >= operation.deadline;
+        let is_waiting = |pod: &PodId| self.pods.get(*pod).is_some_and(|pod| pod.is_waiting());
+        let mut stuck = Vec::new();
+        let is_over = match &mut operation.stage {
+            Stage::Evict(evictions) => evictions.remaining.is_empty(),
+            Stage::Volumes(claims) => {
+                let storage = &self.cluster.storage;
+                let bound =
+                    |key: &Key| storage.claims.get(key).and_then(|c| storage.bound_volume(c));
+                claims.retain(|key, _| bound(key).is_none());
+                let failed = claims
+                    .iter()
+                    .filter(|(key, (source, _))| is_late || !storage.can_still_supply(key, source));
+                stuck.extend(failed.map(|(_, (_, pod))| *pod));
+                let has_node = |pod: &PodId| {
+                    let seat =
+                        self.pods[*pod].seat.occupant().map(|id| &self.cluster.occupants[id]);
+                    seat.is_some_and(|seat| self.cluster.nodes[seat.node].spec.is_some())
+                };
+                let intact = operation.pods.iter().all(|pod| is_waiting(pod) && has_node(pod));
+                claims.is_empty() || !stuck.is_empty() || !intact
+            }
+        };
+        if is_over || is_late {
+            self.end_operation(unit);
+            stuck
+                .into_iter()
+                .for_each(|pod| self.back_off(pod, Wait::Preparing(Preparation::Volumes)));
+            // At once, so that nobody takes the room in between.
+            self.attempt(unit, Effort::Quick);
+            if let Unit::Pod(_) = unit
+                && !self.operations.contains_key(&unit)
+            {
+                self.drop_hold(unit);
+            }
+        }
+    }
+
+    /// Undoes the current stage. The unit keeps its hold, and its pods remember their nodes.
+    pub(super) fn end_operation(&mut self, unit: Unit) {
+        let Some(operation) = self.operations.remove(&unit) else { return };
+        self.timers.cancel(&Timer::Deadline(unit));
+        for id in operation.pods {
+            let Some(pod) = self.pods.get_mut(id) else { continue };
+            let Seat::Reserved(occupant) = pod.seat else { continue };
+            let node = self.cluster.occupants[occupant].node;
+            pod.favourite = Some(self.cluster.nodes[node].name.clone());
+            self.unseat(id);
+        }
+        let Stage::Evict(evictions) = operation.stage else { return };
+        for id in evictions.gangs {
+            let Some(gang) = self.gangs.get_mut(id) else { continue };
+            gang.releasing = false;
+            if let Some((shortage, grace)) = gang.shortage.as_mut().zip(self.repair_grace) {
+                shortage.release_after = self.now + grace;
+            }
+            self.touched.insert(Unit::Gang(id));
+        }
+        // Releases take turns.
+        self.backlog.wake_all();
+    }
+
+    /// The pod has left its node, or its eviction was refused.
+    pub(super) fn note_victim_gone(&mut self, pod: PodId) {
+        for (unit, operation) in &mut self.operations {
+            if let Stage::Evict(evictions) = &mut operation.stage
+                && evictions.remaining.remove(&pod)
+            {
+                self.touched.insert(*unit);
+            }
+        }
+    }
+
+    /// Gives up a claim's volume: its write was refused, or its provisioner asked for another node.
+    pub(super) fn abandon_volume(&mut self, unit: Unit, claim: &Key, wait: Wait) {
+        let Some(Stage::Volumes(claims)) = self.operations.get(&unit).map(|op| &op.stage) else {
+            return;
+        };
+        if let Some((_, pod)) = claims.get(claim).cloned() {
+            self.end_operation(unit);
+            self.back_off(pod, wait);
+            self.touched.insert(unit);
+        }
+    }
+}

@@ -1,0 +1,53 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::outbox::Task;
+use super::{GangId, PodId, Unit};
+use crate::Time;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Timer {
+    Review(Unit),
+    /// Of the stage that the unit's operation is in.
+    Deadline(Unit),
+    /// The gang's holds expire, and it can be released.
+    Grace(GangId),
+    Backoff(PodId),
+    Resend(Task),
+}
+
+/// Each timer is set at most once, so an idle engine has none.
+#[derive(Default)]
+pub struct Timers {
+    by_time: BTreeSet<(Time, Timer)>,
+    times: BTreeMap<Timer, Time>,
+}
+
+impl Timers {
+    pub fn set(&mut self, timer: Timer, time: Time) {
+        self.cancel(&timer);
+        self.times.insert(timer.clone(), time);
+        self.by_time.insert((time, timer));
+    }
+
+    pub fn cancel(&mut self, timer: &Timer) {
+        if let Some((timer, time)) = self.times.remove_entry(timer) {
+            self.by_time.remove(&(time, timer));
+        }
+    }
+
+    pub fn next_where(&self, wanted: impl Fn(&Timer) -> bool) -> Option<Time> {
+        self.by_time.iter().find(|(_, timer)| wanted(timer)).map(|(time, _)| *time)
+    }
+
+    pub fn pop_due(&mut self, now: Time) -> Option<Timer> {
+        let (_, timer) = self.by_time.first().filter(|(time, _)| *time <= now)?.clone();
+        self.cancel(&timer);
+        Some(timer)
+    }
+}
+
+/// 100 ms after the first failure, doubling up to 30 s.
+pub fn backoff(failures: u32) -> Duration {
+    Duration::from_millis(50 << failures.min(10)).min(Duration::from_secs(30))
+}

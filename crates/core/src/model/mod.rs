@@ -1,0 +1,110 @@
+//! The one picture of the cluster on which every decision is tried.
+
+mod catalog;
+mod domains;
+mod member;
+mod neighbours;
+mod nodes;
+mod storage;
+mod trial;
+
+use slab::Slab;
+
+pub use catalog::Catalog;
+pub use domains::{Domains, Tally};
+pub use member::*;
+pub use neighbours::{Neighbours, Population, TallyId};
+pub use nodes::{NodeId, Nodes};
+pub use storage::{Storage, VolumePlan, VolumeSource};
+pub use trial::{Savepoint, Trial};
+
+use crate::object::Node;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct OccupantId(u32);
+
+/// Whatever takes up room on a node: anyone's bound pod, a pod on its way there, or a hold.
+#[derive(Debug)]
+pub struct Occupant {
+    pub node: NodeId,
+    pub member: Member,
+    pub presence: Presence,
+    /// The volumes chosen for its unbound claims.
+    pub volumes: VolumePlan,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    Live,
+    Terminating,
+    /// Takes resources and ports. It is nobody's neighbour, because its pod may never come.
+    Hold,
+}
+
+impl Occupant {
+    pub fn new(node: NodeId, member: Member, presence: Presence) -> Self {
+        Self { node, member, presence, volumes: VolumePlan::default() }
+    }
+
+    pub fn is_hold(&self) -> bool {
+        self.presence == Presence::Hold
+    }
+}
+
+/// Includes occupants that a trial has lifted off their nodes.
+#[derive(Default)]
+pub struct Occupants(Slab<Occupant>);
+
+impl std::ops::Index<OccupantId> for Occupants {
+    type Output = Occupant;
+
+    fn index(&self, id: OccupantId) -> &Occupant {
+        &self.0[id.0 as usize]
+    }
+}
+
+#[derive(Default)]
+pub struct Cluster {
+    pub catalog: Catalog,
+    pub nodes: Nodes,
+    pub occupants: Occupants,
+    pub neighbours: Neighbours,
+    pub storage: Storage,
+}
+
+impl Cluster {
+    /// Returns the node if anything that placement reads has changed.
+    pub fn apply_node(&mut self, mut node: Node) -> Option<NodeId> {
+        node.labels = self.catalog.labels(&node.labels);
+        let amounts = self.catalog.amounts(&node.allocatable);
+        self.nodes.apply(node, &amounts)
+    }
+
+    pub fn add(&mut self, occupant: Occupant) -> OccupantId {
+        let id = OccupantId(self.occupants.0.insert(occupant) as u32);
+        self.charge(id, true);
+        id
+    }
+
+    pub fn remove(&mut self, id: OccupantId) -> Occupant {
+        self.charge(id, false);
+        let occupant = self.occupants.0.remove(id.0 as usize);
+        self.nodes.drop_if_unused(occupant.node);
+        occupant
+    }
+
+    /// The pods on a node, without holds.
+    pub fn pods_on(&self, node: NodeId) -> impl Iterator<Item = &Occupant> {
+        let occupants = self.nodes[node].occupants.iter().map(|id| &self.occupants[*id]);
+        occupants.filter(|occupant| !occupant.is_hold())
+    }
+
+    fn charge(&mut self, id: OccupantId, arriving: bool) {
+        let occupant = &self.occupants[id];
+        self.nodes.charge(id, occupant, if arriving { 1 } else { -1 });
+        if !occupant.is_hold() {
+            self.neighbours.count(occupant, arriving);
+            self.storage.count(occupant, arriving);
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! Where the pods are that affinity and spread rules care about, kept current as pods come and go.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use slab::Slab;
+
+use super::{
+    Domains, Identity, NodeId, Nodes, Occupant, Occupants, Presence, Selection, Tally, Term,
+    Topology,
+};
+use crate::intern::Interned;
+use crate::object::{Labels, Name, Operator, PodSelector};
+
+/// Caches are emptied, and refilled on demand, once they pass these sizes.
+const MOST_SELECTIONS: usize = 2048;
+const MOST_TALLIED_DOMAINS: usize = 2_000_000;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Population {
+    /// The pods that a selection matches.
+    Selected(Interned<Selection>),
+    /// The pods that have a term among their own rules.
+    Carrying(Interned<Term>),
+}
+
+impl Population {
+    fn selection(&self) -> &Selection {
+        match self {
+            Self::Selected(selection) => selection,
+            Self::Carrying(term) => &term.selection,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TallyId(usize);
+
+#[derive(Default)]
+struct Whereabouts {
+    per_node: FxHashMap<NodeId, u32>,
+    tallies: Vec<(Interned<Topology>, TallyId)>,
+}
+
+#[derive(Default)]
+pub struct Neighbours {
+    namespaces: FxHashMap<Name, Labels>,
+    populations: FxHashMap<Population, Whereabouts>,
+    selected: LabelIndex,
+    carrying: LabelIndex,
+    /// Terms that may have no carrier left.
+    vacated: Vec<Population>,
+    tallies: Slab<Tally>,
+    domains: FxHashMap<Interned<Topology>, Arc<Domains>>,
+    tallied_domains: usize,
+    node_revision: u64,
+}
+
+impl std::ops::Index<TallyId> for Neighbours {
+    type Output = Tally;
+
+    fn index(&self, id: TallyId) -> &Tally {
+        &self.tallies[id.0]
+    }
+}
+
+impl Neighbours {
+    pub fn namespaces(&self) -> impl Iterator<Item = &Name> {
+        self.namespaces.keys()
+    }
+
+    /// Returns whether anything changed.
+    pub fn set_namespace(&mut self, name: Name, labels: Option<Labels>) -> bool {
+        if self.namespaces.get(&name) == labels.as_ref() {
+            return false;
+        }
+        match labels {
+            Some(labels) => self.namespaces.insert(name, labels),
+            None => self.namespaces.remove(&name),
+        };
+        self.drop_selections();
+        true
+    }
+
+    pub fn matches(&self, selection: &Selection, pod: &Identity) -> bool {
+        selection.selectors.iter().all(|selector| {
+            self.covers(selector, &pod.namespace) && selector.labels.matches(&pod.labels)
+        })
+    }
+
+    fn covers(&self, selector: &PodSelector, namespace: &Name) -> bool {
+        selector.namespaces.contains(namespace)
+            || selector.namespace_selector.as_ref().is_some_and(|selector| {
+                selector.matches(self.namespaces.get(namespace).unwrap_or(&Labels::default()))
+            })
+    }
+
+    /// Other pods' terms that select this pod.
+    pub fn terms_about(&self, pod: &Identity) -> Vec<Interned<Term>> {
+        let terms = self.carrying.candidates(pod).filter_map(|population| match population {
+            Population::Carrying(term) if self.matches(&term.selection, pod) => Some(term.clone()),
+            _ => None,
+        });
+        terms.collect()
+    }
+
+    fn is_selected(&self, selection: &Selection, pod: &Occupant) -> bool {
+        (pod.presence == Presence::Live || !selection.live_only)
+            && self.matches(selection, &pod.member.identity)
+    }
+
+    pub(super) fn count(&mut self, pod: &Occupant, arriving: bool) {
+        let candidates = self.selected.candidates(&pod.member.identity);
+        let mut joined: Vec<Population> =
+            candidates.filter(|known| self.is_selected(known.selection(), pod)).cloned().collect();
+        for term in pod.member.company.iter().flat_map(|company| &company.terms) {
+            self.expect(term);
+            joined.push(Population::Carrying(term.clone()));
+        }
+        for population in joined {
+            let Some(whereabouts) = self.populations.get_mut(&population) else { continue };
+            let here = whereabouts.per_node.entry(pod.node).or_default();
+            *here = if arriving { *here + 1 } else { *here - 1 };
+            if *here == 0 {
+                whereabouts.per_node.remove(&pod.node);
+            }
+            for (_, tally) in &whereabouts.tallies {
+                self.tallies[tally.0].count(pod.node, arriving);
+            }
+            if whereabouts.per_node.is_empty() && matches!(population, Population::Carrying(_)) {
+                self.vacated.push(population);
+            }
+        }
+    }
+
+    pub(super) fn expect(&mut self, term: &Interned<Term>) {
+        let population = Population::Carrying(term.clone());
+        if !self.populations.contains_key(&population) {
+            self.carrying.insert(&population);
+            self.vacated.push(population.clone());
+            self.populations.insert(population, Whereabouts::default());
+        }
+    }
+
+    pub(super) fn domains(&mut self, topology: &Interned<Topology>, nodes: &Nodes) -> Arc<Domains> {
+        let domains = self.domains.entry(topology.clone()).or_insert_with(|| {
+            self.tallied_domains += nodes.id_limit();
+            Arc::new(Domains::new(topology, nodes))
+        });
+        Arc::clone(domains)
+    }
+
+    pub(super) fn tally(
+        &mut self,
+        population: Population,
+        topology: &Interned<Topology>,
+        nodes: &Nodes,
+        occupants: &Occupants,
+    ) -> TallyId {
+        if !self.populations.contains_key(&population) {
+            let per_node = self.find(population.selection(), nodes, occupants);
+            self.selected.insert(&population);
+            let whereabouts = Whereabouts { per_node, tallies: Vec::new() };
+            self.populations.insert(population.clone(), whereabouts);
+        }
+        let domains = self.domains(topology, nodes);
+        let whereabouts = self.populations.entry(population).or_default();
+        if let Some((_, id)) = whereabouts.tallies.iter().find(|(known, _)| known == topology) {
+            return *id;
+        }
+        self.tallied_domains += domains.count();
+        let mut tally = Tally::new(domains);
+        for (node, pods) in &whereabouts.per_node {
+            (0..*pods).for_each(|_| tally.count(*node, true));
+        }
+        let id = TallyId(self.tallies.insert(tally));
+        whereabouts.tallies.push((topology.clone(), id));
+        id
+    }
+
+    fn find(&self, wanted: &Selection, nodes: &Nodes, all: &Occupants) -> FxHashMap<NodeId, u32> {
+        let mut per_node = FxHashMap::default();
+        for pod in nodes.occupants().map(|id| &all[id]) {
+            if !pod.is_hold() && self.is_selected(wanted, pod) {
+                *per_node.entry(pod.node).or_default() += 1;
+            }
+        }
+        per_node
+    }
+
+    /// Called between trials, which may rely on their tallies throughout.
+    pub fn drop_outdated(&mut self, nodes: &Nodes) {
+        if self.selected.len > MOST_SELECTIONS {
+            self.drop_selections();
+        }
+        if self.node_revision != nodes.revision || self.tallied_domains > MOST_TALLIED_DOMAINS {
+            self.node_revision = nodes.revision;
+            self.drop_tallies();
+        }
+        for population in std::mem::take(&mut self.vacated) {
+            if self.populations.get(&population).is_some_and(|known| known.per_node.is_empty()) {
+                self.carrying.remove(&population);
+                let tallies = self.populations.remove(&population).unwrap_or_default().tallies;
+                tallies.into_iter().for_each(|(_, id)| drop(self.tallies.remove(id.0)));
+            }
+        }
+    }
+
+    fn drop_selections(&mut self) {
+        self.selected = LabelIndex::default();
+        self.populations.retain(|population, _| matches!(population, Population::Carrying(_)));
+        self.drop_tallies();
+    }
+
+    fn drop_tallies(&mut self) {
+        self.populations.values_mut().for_each(|whereabouts| whereabouts.tallies.clear());
+        self.tallies.clear();
+        self.domains.clear();
+        self.tallied_domains = 0;
+    }
+}
+
+/// Finds the few selectors that could match a pod, by one label that each of them requires.
+#[derive(Default)]
+struct LabelIndex {
+    by_label: FxHashMap<(Name, Name), BTreeSet<Population>>,
+    unanchored: BTreeSet<Population>,
+    len: usize,
+}
+
+impl LabelIndex {
+    fn anchors(population: &Population) -> Option<impl Iterator<Item = (Name, Name)>> {
+        let mut rules = population.selection().selectors.iter().flat_map(|pods| &pods.labels.0);
+        rules.find_map(|rule| match &rule.operator {
+            Operator::In(values) => Some(values.iter().map(|v| (rule.key.clone(), v.clone()))),
+            _ => None,
+        })
+    }
+
+    fn insert(&mut self, population: &Population) {
+        self.len += 1;
+        let Some(anchors) = Self::anchors(population) else {
+            self.unanchored.insert(population.clone());
+            return;
+        };
+        for label in anchors {
+            self.by_label.entry(label).or_default().insert(population.clone());
+        }
+    }
+
+    fn remove(&mut self, population: &Population) {
+        self.len -= 1;
+        self.unanchored.remove(population);
+        for label in Self::anchors(population).into_iter().flatten() {
+            let anchored = self.by_label.entry(label.clone()).or_default();
+            anchored.remove(population);
+            if anchored.is_empty() {
+                self.by_label.remove(&label);
+            }
+        }
+    }
+
+    fn candidates(&self, pod: &Identity) -> impl Iterator<Item = &Population> {
+        let anchored = pod.labels.iter().filter_map(|label| self.by_label.get(label));
+        anchored.flatten().chain(&self.unanchored)
+    }
+}

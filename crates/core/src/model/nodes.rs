@@ -1,0 +1,291 @@
+//! Nodes, what is charged to them, and a journal of changes from which caches catch up.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Index;
+
+use slab::Slab;
+use smallvec::SmallVec;
+
+use super::{Demand, Occupant, OccupantId, Resource};
+use crate::intern::Interned;
+use crate::object::{HostPort, Name, Node};
+use crate::placement::Compute;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(u32);
+
+impl NodeId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Sums are wide because pods bound by others can request any amount.
+#[derive(Debug)]
+struct Stock {
+    resource: Interned<Resource>,
+    allocatable: i64,
+    charged: i128,
+    held: i128,
+}
+
+impl Stock {
+    fn free(&self) -> i64 {
+        (i128::from(self.allocatable) - self.charged).max(0) as i64
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct NodeState {
+    pub name: Name,
+    /// `None` while pods name a node that we have not seen, or that is gone.
+    pub spec: Option<Node>,
+    /// The value of [`Nodes::revision`] when its labels, taints or features last changed.
+    pub revision: u64,
+    pub allocatable: Compute,
+    pub free: Compute,
+    pub occupants: Vec<OccupantId>,
+    /// Its index in [`Nodes::by_name`].
+    pub position: usize,
+    stock: SmallVec<[Stock; 6]>,
+    ports: Vec<HostPort>,
+    journal_entry: u64,
+}
+
+impl NodeState {
+    fn stock(&self, resource: &Interned<Resource>) -> Option<&Stock> {
+        self.stock.iter().find(|stock| stock.resource == *resource)
+    }
+
+    fn stock_mut(&mut self, resource: &Interned<Resource>) -> &mut Stock {
+        let known = self.stock.iter().position(|stock| stock.resource == *resource);
+        let index = known.unwrap_or_else(|| {
+            let resource = resource.clone();
+            self.stock.push(Stock { resource, allocatable: 0, charged: 0, held: 0 });
+            self.stock.len() - 1
+        });
+        &mut self.stock[index]
+    }
+
+    pub fn free(&self, resource: &Interned<Resource>) -> i64 {
+        self.stock(resource).map_or(0, Stock::free)
+    }
+
+    /// What would be free as well if there were no holds.
+    pub fn held(&self, resource: &Interned<Resource>) -> i64 {
+        self.stock(resource).map_or(0, |stock| {
+            let unused = i128::from(stock.allocatable) - stock.charged + stock.held;
+            unused.max(0) as i64 - stock.free()
+        })
+    }
+
+    /// How many more pods of this demand there are resources and ports for.
+    pub fn copies(&self, demand: &Demand) -> u32 {
+        let mut copies = if demand.ports.is_empty() { i64::from(u16::MAX) } else { 1 };
+        for (resource, amount) in &demand.requests {
+            let free = self.free(resource);
+            if free < *amount {
+                return 0;
+            }
+            copies = copies.min(free / amount);
+        }
+        if self.busy_port(demand).is_some() { 0 } else { copies as u32 }
+    }
+
+    pub fn busy_port(&self, demand: &Demand) -> Option<u16> {
+        let busy = demand.ports.iter().find(|port| self.ports.iter().any(|own| own.clashes(port)));
+        busy.map(|port| port.port)
+    }
+
+    /// One of the demand's resources that the pods here need more of than there is.
+    pub fn overcommitted<'a>(&self, demand: &'a Demand) -> Option<&'a Interned<Resource>> {
+        demand.requests.iter().map(|(resource, _)| resource).find(|resource| {
+            self.stock(resource)
+                .is_some_and(|stock| stock.charged - stock.held > i128::from(stock.allocatable))
+        })
+    }
+
+    fn summarise(&mut self) {
+        self.stock.retain(|stock| stock.allocatable != 0 || stock.charged != 0);
+        self.free = Compute::sum(self.stock.iter().map(|s| (s.resource.class, s.free())));
+    }
+}
+
+#[derive(Default)]
+pub struct Nodes {
+    states: Slab<NodeState>,
+    ids: BTreeMap<Name, NodeId>,
+    by_name: Vec<NodeId>,
+    order_is_stale: bool,
+    journal: VecDeque<NodeId>,
+    journal_end: u64,
+    /// Grows when any node comes, goes, or changes its labels, taints or features.
+    pub revision: u64,
+    /// Grows when positions change.
+    pub layout: u64,
+    pub existing: usize,
+    pub unready: usize,
+}
+
+impl Index<NodeId> for Nodes {
+    type Output = NodeState;
+
+    fn index(&self, id: NodeId) -> &NodeState {
+        &self.states[id.index()]
+    }
+}
+
+impl Nodes {
+    /// Finds only nodes that exist.
+    pub fn find(&self, name: &str) -> Option<NodeId> {
+        self.ids.get(name).copied().filter(|id| self[*id].spec.is_some())
+    }
+
+    pub fn get(&self, id: NodeId) -> Option<&NodeState> {
+        self.states.get(id.index())
+    }
+
+    /// The nodes that exist, as of the last [`Self::settle`].
+    pub fn by_name(&self) -> &[NodeId] {
+        &self.by_name
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        self.ids.iter().filter(|(_, id)| self[**id].spec.is_some()).map(|(name, _)| name)
+    }
+
+    pub fn occupants(&self) -> impl Iterator<Item = OccupantId> {
+        self.states.iter().flat_map(|(_, node)| node.occupants.iter().copied())
+    }
+
+    /// Larger than every [`NodeId::index`].
+    pub fn id_limit(&self) -> usize {
+        self.states.capacity()
+    }
+
+    /// Makes an entry for the name if there is none. Entries without a spec or an occupant are
+    /// dropped, so charge it at once.
+    pub fn entry(&mut self, name: &Name) -> NodeId {
+        if let Some(id) = self.ids.get(name) {
+            return *id;
+        }
+        let state = NodeState { name: name.clone(), ..NodeState::default() };
+        let id = NodeId(self.states.insert(state) as u32);
+        self.ids.insert(name.clone(), id);
+        id
+    }
+
+    /// Returns the node if anything that placement reads has changed.
+    pub fn apply(&mut self, spec: Node, amounts: &[(Interned<Resource>, i64)]) -> Option<NodeId> {
+        let id = self.entry(&spec.name);
+        let node = &mut self.states[id.index()];
+        let old = node.spec.take();
+        self.existing += usize::from(old.is_none());
+        self.unready += usize::from(spec.unready);
+        self.unready -= usize::from(old.as_ref().is_some_and(|old| old.unready));
+        let same_traits = old.as_ref().is_some_and(|old| {
+            (&old.labels, &old.taints, old.cordoned, &old.features)
+                == (&spec.labels, &spec.taints, spec.cordoned, &spec.features)
+        });
+        let same_size = old.as_ref().is_some_and(|old| old.allocatable == spec.allocatable);
+        node.spec = Some(spec);
+        if same_traits && same_size {
+            return None;
+        }
+        if !same_traits {
+            self.revision += 1;
+            node.revision = self.revision;
+        }
+        node.stock.iter_mut().for_each(|stock| stock.allocatable = 0);
+        for (resource, amount) in amounts {
+            node.stock_mut(resource).allocatable = *amount;
+        }
+        node.allocatable = Compute::sum(amounts.iter().map(|(resource, n)| (resource.class, *n)));
+        node.summarise();
+        self.order_is_stale |= old.is_none();
+        self.touch(id);
+        Some(id)
+    }
+
+    pub fn remove(&mut self, name: &str) -> bool {
+        let Some(id) = self.find(name) else { return false };
+        let spec = self.states[id.index()].spec.take();
+        self.unready -= usize::from(spec.is_some_and(|spec| spec.unready));
+        self.existing -= 1;
+        self.revision += 1;
+        self.order_is_stale = true;
+        self.drop_if_unused(id);
+        true
+    }
+
+    /// Sorts once for a whole batch of added and removed nodes.
+    pub fn settle(&mut self) {
+        if !std::mem::take(&mut self.order_is_stale) {
+            return;
+        }
+        self.by_name = self.ids.values().copied().filter(|id| self[*id].spec.is_some()).collect();
+        for (position, id) in self.by_name.iter().enumerate() {
+            self.states[id.index()].position = position;
+        }
+        self.layout += 1;
+    }
+
+    /// `sign` is 1 to charge the occupant to its node and -1 to take that back.
+    pub(super) fn charge(&mut self, id: OccupantId, occupant: &Occupant, sign: i128) {
+        let node = &mut self.states[occupant.node.index()];
+        let demand = &occupant.member.demand;
+        for (resource, amount) in &demand.requests {
+            let stock = node.stock_mut(resource);
+            stock.charged += sign * i128::from(*amount);
+            if occupant.is_hold() {
+                stock.held += sign * i128::from(*amount);
+            }
+        }
+        if sign > 0 {
+            node.ports.extend(&demand.ports);
+            node.occupants.push(id);
+        } else {
+            demand.ports.iter().for_each(|port| remove_one(&mut node.ports, port));
+            remove_one(&mut node.occupants, &id);
+        }
+        node.summarise();
+        self.touch(occupant.node);
+    }
+
+    pub(super) fn drop_if_unused(&mut self, id: NodeId) {
+        if self[id].spec.is_none() && self[id].occupants.is_empty() {
+            self.ids.remove(&self.states.remove(id.index()).name);
+        }
+    }
+
+    /// Tells caches that what fits on the node may have changed.
+    pub fn touch(&mut self, id: NodeId) {
+        // A reader further behind than this is quicker to start afresh.
+        if self.journal.len() > 4 * self.states.len() {
+            self.journal.pop_front();
+        }
+        self.journal.push_back(id);
+        self.journal_end += 1;
+        self.states[id.index()].journal_entry = self.journal_end;
+    }
+
+    pub fn journal_end(&self) -> u64 {
+        self.journal_end
+    }
+
+    /// Each existing node that changed after `cursor`, once. `None` if that is too long ago.
+    pub fn changed_since(&self, cursor: u64) -> Option<impl Iterator<Item = NodeId>> {
+        let skipped = self.journal.len().checked_sub((self.journal_end - cursor) as usize)?;
+        let entries = self.journal.range(skipped..).zip(cursor + 1..);
+        Some(entries.filter_map(|(id, entry)| {
+            let node = self.get(*id)?;
+            (node.journal_entry == entry && node.spec.is_some()).then_some(*id)
+        }))
+    }
+}
+
+fn remove_one<T: PartialEq>(items: &mut Vec<T>, item: &T) {
+    if let Some(index) = items.iter().rposition(|other| other == item) {
+        items.swap_remove(index);
+    }
+}

@@ -1,0 +1,93 @@
+use std::ops::Deref;
+
+use super::{Cluster, Domains, Occupant, OccupantId, Population, TallyId, Term, Topology};
+use crate::intern::Interned;
+
+/// A transaction on the cluster. Dropping it undoes every edit.
+pub struct Trial<'a> {
+    cluster: &'a mut Cluster,
+    log: Vec<Edit>,
+}
+
+enum Edit {
+    Placed(OccupantId),
+    Lifted(OccupantId),
+}
+
+/// A point to which a trial can be rewound.
+#[derive(Clone, Copy)]
+pub struct Savepoint(usize);
+
+impl<'a> Trial<'a> {
+    pub fn new(cluster: &'a mut Cluster) -> Self {
+        cluster.nodes.settle();
+        cluster.neighbours.drop_outdated(&cluster.nodes);
+        Self { cluster, log: Vec::new() }
+    }
+
+    /// Starts with the room of these pods and holds free.
+    pub fn without(cluster: &'a mut Cluster, occupants: &[OccupantId]) -> Self {
+        let mut trial = Self::new(cluster);
+        occupants.iter().for_each(|id| trial.lift(*id));
+        trial
+    }
+
+    pub fn place(&mut self, occupant: Occupant) -> OccupantId {
+        let id = self.cluster.add(occupant);
+        self.log.push(Edit::Placed(id));
+        id
+    }
+
+    /// Frees the room of a pod or a hold for the rest of the trial.
+    pub fn lift(&mut self, id: OccupantId) {
+        self.cluster.charge(id, false);
+        self.log.push(Edit::Lifted(id));
+    }
+
+    pub fn savepoint(&self) -> Savepoint {
+        Savepoint(self.log.len())
+    }
+
+    pub fn rewind(&mut self, to: Savepoint) {
+        for edit in self.log.drain(to.0..).rev() {
+            match edit {
+                Edit::Placed(id) => drop(self.cluster.remove(id)),
+                Edit::Lifted(id) => self.cluster.charge(id, true),
+            }
+        }
+    }
+
+    /// Keeps what was placed. What was lifted comes back: it leaves only when the cluster says so.
+    pub fn commit(mut self) {
+        self.log.retain(|edit| matches!(edit, Edit::Lifted(_)));
+    }
+
+    pub fn domains(&mut self, topology: &Interned<Topology>) -> std::sync::Arc<Domains> {
+        self.cluster.neighbours.domains(topology, &self.cluster.nodes)
+    }
+
+    /// Counts a population by domain, and keeps counting until the trial ends.
+    pub fn tally(&mut self, population: Population, topology: &Interned<Topology>) -> TallyId {
+        let Cluster { neighbours, nodes, occupants, .. } = self.cluster;
+        neighbours.tally(population, topology, nodes, occupants)
+    }
+
+    /// Makes a term known before any pod that carries it has been placed.
+    pub fn expect(&mut self, term: &Interned<Term>) {
+        self.cluster.neighbours.expect(term);
+    }
+}
+
+impl Deref for Trial<'_> {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        self.cluster
+    }
+}
+
+impl Drop for Trial<'_> {
+    fn drop(&mut self) {
+        self.rewind(Savepoint(0));
+    }
+}

@@ -1,0 +1,74 @@
+//! Rules that depend on a node's labels, taints and features alone.
+
+use crate::Constraint;
+use crate::model::Nodes;
+use crate::object::{Effect, Node, NodeRules, Taint};
+
+impl NodeRules {
+    pub fn selects(&self, node: &Node) -> bool {
+        self.selector.matches(&node.labels) && self.affinity.matches(node)
+    }
+
+    pub fn blocking_taint<'a>(&self, node: &'a Node) -> Option<&'a Taint> {
+        let mut hard = node.taints.iter().filter(|taint| taint.effect != Effect::PreferNoSchedule);
+        hard.find(|taint| !self.tolerates(taint))
+    }
+
+    pub fn rejection(&self, node: &Node) -> Option<Constraint> {
+        if !self.selects(node) {
+            return Some(Constraint::NodeAffinity);
+        }
+        if node.cordoned && !self.tolerates(&cordon()) {
+            return Some(Constraint::Cordon);
+        }
+        if let Some(taint) = self.blocking_taint(node) {
+            return Some(Constraint::Taint(taint.key.clone()));
+        }
+        let declared = node.features.as_ref()?;
+        let missing = self.features.iter().find(|feature| !declared.contains(feature));
+        missing.cloned().map(Constraint::Feature)
+    }
+
+    fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+    }
+
+    /// A `PreferNoSchedule` taint outweighs every preferred term.
+    fn penalty(&self, node: &Node) -> u32 {
+        let soft_taints = node.taints.iter().filter(|taint| !self.tolerates(taint));
+        let soft_taints = soft_taints.filter(|taint| taint.effect == Effect::PreferNoSchedule);
+        let unmet = self.preferred.iter().filter(|rule| !rule.term.matches(node));
+        let unmet_weight: u32 = unmet.map(|rule| u32::from(rule.weight)).sum();
+        ((soft_taints.count().min(127) as u32) << 24) + unmet_weight.min(MOST_PREFERENCE)
+    }
+}
+
+/// Keeps the sum of node and neighbour preferences below the weight of a soft taint.
+pub const MOST_PREFERENCE: u32 = (1 << 23) - 1;
+
+fn cordon() -> Taint {
+    let key = "node.kubernetes.io/unschedulable".into();
+    Taint { key, value: "".into(), effect: Effect::NoSchedule }
+}
+
+/// One set of rules judged on every node, and again only on nodes that change.
+#[derive(Default)]
+pub struct Eligibility {
+    revision: u64,
+    /// By node index; `None` where the rules forbid the node.
+    pub penalties: Vec<Option<u32>>,
+}
+
+impl Eligibility {
+    pub fn refresh(&mut self, rules: &NodeRules, nodes: &Nodes) {
+        if self.revision == nodes.revision {
+            return;
+        }
+        self.penalties.resize(nodes.id_limit(), None);
+        for id in nodes.by_name().iter().filter(|id| nodes[**id].revision > self.revision) {
+            let allowed = nodes[*id].spec.as_ref().filter(|spec| rules.rejection(spec).is_none());
+            self.penalties[id.index()] = allowed.map(|spec| rules.penalty(spec));
+        }
+        self.revision = nodes.revision;
+    }
+}

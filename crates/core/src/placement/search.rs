@@ -1,0 +1,383 @@
+//! The search behind `fit`: count, then place greedily, then try to prove failure, and only then
+//! backtrack.
+
+use std::cmp::Reverse;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::ops::Range;
+
+use rustc_hash::FxHashSet;
+
+use super::kinds::{Branch, Kind, Plan};
+use super::ranking::{Rankings, Scope};
+use super::{Effort, Fit, Obstacle, Placement, Request, volumes};
+use crate::model::{NodeId, Occupant, Presence, Savepoint, Trial};
+
+/// Steps at the lowest effort. A step is about the work of looking at one node.
+const QUICK_BUDGET: u64 = 20_000;
+const STEPS_PER_PLACEMENT: u64 = 20;
+/// Up to this many applicants and nodes with room, the utmost effort has no limit.
+const ALWAYS_DECIDED: (usize, usize) = (8, 6);
+/// Backtracking recurses once per member, and would get nowhere in a larger role.
+const DEEPEST_BACKTRACKING: usize = 256;
+
+/// What else must succeed once a role is placed. If it fails, the role is placed another way.
+type Rest<'r, S> = &'r mut dyn FnMut(&mut S) -> bool;
+
+pub struct Search<'s, 'c> {
+    pub rankings: &'s mut Rankings,
+    pub trial: &'s mut Trial<'c>,
+    pub request: &'s Request,
+    pub plan: &'s Plan<'s>,
+    /// Per kind, how many applicants are placed: always its first ones.
+    pub taken: Vec<usize>,
+    placed: Vec<(usize, Placement, Savepoint)>,
+    budget: u64,
+    gave_up: bool,
+    /// More than counting resources was needed to reach the verdict.
+    looked_closer: bool,
+}
+
+impl<'s, 'c> Search<'s, 'c> {
+    pub fn new(
+        rankings: &'s mut Rankings,
+        trial: &'s mut Trial<'c>,
+        request: &'s Request,
+        plan: &'s Plan<'s>,
+    ) -> Self {
+        let (taken, placed) = (vec![0; plan.kinds.len()], Vec::new());
+        let (budget, gave_up, looked_closer) = (0, false, false);
+        Self { rankings, trial, request, plan, taken, placed, budget, gave_up, looked_closer }
+    }
+
+    pub fn run(mut self, effort: Effort) -> Fit {
+        self.budget = match effort {
+            Effort::Utmost if self.is_small() => u64::MAX,
+            _ => QUICK_BUDGET * 10u64.pow(effort as u32),
+        };
+        if self.solve(&self.plan.root, None, &mut |_| true) {
+            return Fit::Placed(self.placed.iter().map(|(_, placement, _)| *placement).collect());
+        }
+        if self.gave_up { Fit::Undecided(self.obstacle()) } else { Fit::NoRoom(self.obstacle()) }
+    }
+
+    fn is_small(&mut self) -> bool {
+        let all_kinds = 0..self.plan.kinds.len();
+        self.request.applicants.len() <= ALWAYS_DECIDED.0
+            && self.nodes_with_room(all_kinds, None).len() <= ALWAYS_DECIDED.1
+    }
+
+    fn obstacle(&self) -> Obstacle {
+        let mut roles = Vec::new();
+        let mut branches = vec![&self.plan.root];
+        while let Some(branch) = branches.pop() {
+            let parts = branch.children.len().max(self.unplaced(branch.kinds.clone()));
+            roles.push((branch.min, parts, branch.confinement.cloned()));
+            branches.extend(branch.children.iter().rev());
+        }
+        let wanted = if self.looked_closer || roles.len() > 1 {
+            let describe = |kind: &Kind| {
+                (kind.demand.clone(), Some(kind.likeness.clone()), kind.applicants.len())
+            };
+            self.plan.kinds.iter().map(describe).collect()
+        } else {
+            let demands = self.unplaced_by_demand(self.plan.root.kinds.clone());
+            demands.into_iter().map(|(demand, count)| (demand.clone(), None, count)).collect()
+        };
+        Obstacle { wanted, roles }
+    }
+
+    fn solve(&mut self, role: &'s Branch<'s>, scope: Scope, rest: Rest<Self>) -> bool {
+        if role.confinement.is_none() {
+            return self.solve_parts(role, scope, rest);
+        }
+        let domains = self.domains_for(role, scope);
+        domains.iter().any(|domain| self.solve_parts(role, Some(domain), rest))
+            || (role.min == 0 && rest(self))
+    }
+
+    /// The domains open to a confined role: the tightest that has room for everyone first, then
+    /// the roomiest.
+    pub fn domains_for(&mut self, role: &Branch, scope: Scope) -> Vec<Vec<NodeId>> {
+        let Some(confinement) = role.confinement else { return Vec::new() };
+        let domains = self.trial.domains(&confinement.topology);
+        let mut divided = domains.divide(scope.unwrap_or(self.trial.nodes.by_name()));
+        if let Some(pinned) = &confinement.pinned {
+            let spec = |nodes: &[NodeId]| self.trial.nodes[nodes[0]].spec.as_ref();
+            divided.retain(|nodes| {
+                spec(nodes).is_some_and(|spec| spec.labels.get(&domains.key) == Some(pinned))
+            });
+        }
+        let demands = self.unplaced_by_demand(role.kinds.clone());
+        divided.sort_by_cached_key(|domain| {
+            let (mut left_out, mut spare) = (0, 0);
+            for (demand, wanted) in &demands {
+                let nodes = &self.trial.nodes;
+                let copies = self.rankings.of(demand, nodes).copies(nodes, Some(domain));
+                left_out += (*wanted as u64).saturating_sub(copies);
+                spare += copies / *wanted as u64;
+            }
+            (left_out, spare)
+        });
+        divided
+    }
+
+    fn solve_parts(&mut self, role: &'s Branch<'s>, scope: Scope, rest: Rest<Self>) -> bool {
+        if !role.children.is_empty() {
+            return self.solve_roles(&role.children, role.min, scope, rest);
+        }
+        let solved = self.solve_members(role.kinds.clone(), role.min, scope, rest);
+        if solved && self.unplaced(role.kinds.clone()) > 0 {
+            let order = self.hardest_first(role.kinds.clone(), scope);
+            self.place_greedily(&order, usize::MAX, scope);
+        }
+        solved
+    }
+
+    fn solve_roles(
+        &mut self,
+        roles: &'s [Branch<'s>],
+        need: usize,
+        scope: Scope,
+        rest: Rest<Self>,
+    ) -> bool {
+        if need == 0 {
+            let solved = rest(self);
+            for extra in roles.iter().filter(|_| solved) {
+                self.solve(extra, scope, &mut |_| true);
+            }
+            return solved;
+        }
+        let [first, others @ ..] = roles else { return false };
+        roles.len() >= need
+            && self.spend(STEPS_PER_PLACEMENT)
+            && (self.solve(first, scope, &mut |search| {
+                search.solve_roles(others, need - 1, scope, rest)
+            }) || self.solve_roles(others, need, scope, rest))
+    }
+
+    fn solve_members(
+        &mut self,
+        kinds: Range<usize>,
+        need: usize,
+        scope: Scope,
+        rest: Rest<Self>,
+    ) -> bool {
+        if self.most_by_count(kinds.clone(), scope) < need {
+            return false;
+        }
+        self.looked_closer = true;
+        let order = self.hardest_first(kinds.clone(), scope);
+        if self.try_greedily(&order, need, scope, rest) {
+            return true;
+        }
+        let is_whole_request = self.plan.root.children.is_empty();
+        if need == 0 || (need == 1 && is_whole_request) {
+            return false;
+        }
+        let easiest_first: Vec<usize> = order.iter().rev().copied().collect();
+        if kinds.len() > 1 && self.try_greedily(&easiest_first, need, scope, rest) {
+            return true;
+        }
+        if self.is_provably_impossible(kinds.clone(), need, scope) {
+            return false;
+        }
+        self.try_each_affinity_domain(kinds, &order, need, scope, rest)
+            || self.backtrack_from_start(&order, need, scope, rest)
+    }
+
+    /// Members with affinity gather where the first one lands, and that domain may be too small.
+    fn try_each_affinity_domain(
+        &mut self,
+        kinds: Range<usize>,
+        order: &[usize],
+        need: usize,
+        scope: Scope,
+        rest: Rest<Self>,
+    ) -> bool {
+        let mut affinities =
+            order.iter().filter_map(|k| self.plan.kinds[*k].checks.affinity.as_ref());
+        let Some(affinity) = affinities.next() else { return false };
+        let domains = &self.trial.neighbours[affinity.tallies[0]].domains;
+        domains.divide(scope.unwrap_or(self.trial.nodes.by_name())).iter().any(|domain| {
+            self.most_by_count(kinds.clone(), Some(domain)) >= need
+                && self.spend(STEPS_PER_PLACEMENT * need as u64)
+                && self.try_greedily(order, need, Some(domain), rest)
+        })
+    }
+
+    /// Kinds that have the least room come first, then the largest.
+    pub fn hardest_first(&mut self, kinds: Range<usize>, scope: Scope) -> Vec<usize> {
+        let mut order: Vec<usize> = kinds.collect();
+        order.sort_by_cached_key(|index| {
+            let (kind, nodes) = (&self.plan.kinds[*index], &self.trial.nodes);
+            let copies = self.rankings.of(&kind.demand, nodes).copies(nodes, scope);
+            let size = kind.demand.compute;
+            (copies, Reverse((size.gpus, size.cpu, size.memory)))
+        });
+        order
+    }
+
+    fn try_greedily(
+        &mut self,
+        order: &[usize],
+        need: usize,
+        scope: Scope,
+        rest: Rest<Self>,
+    ) -> bool {
+        let start = self.placed.len();
+        let solved = self.place_greedily(order, need, scope) == need && rest(self);
+        if !solved {
+            self.rewind(start);
+        }
+        solved
+    }
+
+    /// Puts up to `most` applicants each on its best node, and returns how many found one.
+    pub fn place_greedily(&mut self, order: &[usize], most: usize, scope: Scope) -> usize {
+        let revisit = order.len() > 1 && self.depends_on_order(order);
+        let mut count = 0;
+        loop {
+            let before = count;
+            for kind in order {
+                while count < most
+                    && let Some(node) = self.best_node(*kind, scope)
+                {
+                    self.place(*kind, node);
+                    count += 1;
+                }
+            }
+            if count == before || !revisit {
+                return count;
+            }
+        }
+    }
+
+    fn depends_on_order(&self, kinds: &[usize]) -> bool {
+        kinds.iter().any(|kind| self.plan.kinds[*kind].checks.depends_on_order())
+    }
+
+    fn best_node(&mut self, index: usize, scope: Scope) -> Option<NodeId> {
+        let (kind, nodes) = (&self.plan.kinds[index], &self.trial.nodes);
+        let applicant = &self.request.applicants[*kind.applicants.get(self.taken[index])?];
+        let ranking = self.rankings.of(&kind.demand, nodes);
+        let judge = |node| kind.judge(self.trial, node);
+        let favourite = applicant.favourite.filter(|node| scope.is_none_or(|s| s.contains(node)));
+        favourite
+            .and_then(|node| ranking.best(nodes, Some(&[node]), judge))
+            .or_else(|| ranking.best(nodes, scope, judge))
+    }
+
+    fn backtrack_from_start(
+        &mut self,
+        order: &[usize],
+        need: usize,
+        scope: Scope,
+        rest: Rest<Self>,
+    ) -> bool {
+        if need > DEEPEST_BACKTRACKING {
+            self.gave_up = true;
+            return false;
+        }
+        let mut walk = Walk { scope, any_order: self.depends_on_order(order), ..Walk::default() };
+        self.backtrack(order, need, 0, &mut walk, rest)
+    }
+
+    /// `state` is a hash of what is where, whatever the order in which it got there.
+    fn backtrack(
+        &mut self,
+        order: &[usize],
+        need: usize,
+        state: u64,
+        walk: &mut Walk,
+        rest: Rest<Self>,
+    ) -> bool {
+        if !walk.visited.insert(state) {
+            return false;
+        }
+        if need == 0 {
+            return rest(self);
+        }
+        for (index, kind) in order.iter().enumerate() {
+            let open = if walk.any_order { order } else { &order[index..] };
+            if self.unplaced([*kind]) == 0 {
+                continue;
+            }
+            if !self.spend(open.len() as u64)
+                || self.most_by_count(open.iter().copied(), walk.scope) < need
+            {
+                return false;
+            }
+            for node in self.distinct_candidates(*kind, open, walk.scope) {
+                if !self.spend(STEPS_PER_PLACEMENT) {
+                    return false;
+                }
+                let start = self.placed.len();
+                self.place(*kind, node);
+                let step = BuildHasherDefault::<DefaultHasher>::new().hash_one((kind, node));
+                if self.backtrack(open, need - 1, state.wrapping_add(step), walk, rest) {
+                    return true;
+                }
+                self.rewind(start);
+            }
+        }
+        false
+    }
+
+    /// The nodes that a kind can go to, best first, without those that are as good as an earlier
+    /// one for every kind still to be placed.
+    fn distinct_candidates(&mut self, index: usize, open: &[usize], scope: Scope) -> Vec<NodeId> {
+        let (kinds, nodes) = (&self.plan.kinds, &self.trial.nodes);
+        let mut found = self.rankings.of(&kinds[index].demand, nodes).with_room(nodes, scope);
+        let steps = (found.len() * open.len()) as u64;
+        found.retain(|node| kinds[index].judge(self.trial, *node).is_some());
+        if self.plan.root.children.is_empty() && kinds.iter().all(Kind::is_plain) {
+            let mut traits = vec![Vec::new(); found.len()];
+            for demand in open.iter().map(|kind| &kinds[*kind].demand) {
+                let ranking = self.rankings.of(demand, nodes);
+                for (node, traits) in found.iter().zip(&mut traits) {
+                    let usable = i64::from(ranking.copies_on(nodes, *node) > 0);
+                    traits.extend(demand.requests.iter().map(|r| usable * nodes[*node].free(&r.0)));
+                }
+            }
+            let (mut seen, mut traits) = (FxHashSet::default(), traits.into_iter());
+            found.retain(|_| seen.insert(traits.next()));
+        }
+        self.spend(steps);
+        found
+    }
+
+    fn spend(&mut self, steps: u64) -> bool {
+        self.budget = self.budget.saturating_sub(steps);
+        self.gave_up |= self.budget == 0;
+        self.budget > 0
+    }
+
+    fn place(&mut self, kind: usize, node: NodeId) {
+        let applicant = self.plan.kinds[kind].applicants[self.taken[kind]];
+        let member = &self.request.applicants[applicant].member;
+        let mut occupant = Occupant::new(node, member.clone(), Presence::Live);
+        if let Some(mounts) = &member.mounts {
+            occupant.volumes = volumes::plan(self.trial, mounts, node).unwrap_or_default();
+        }
+        let before = self.trial.savepoint();
+        let occupant = self.trial.place(occupant);
+        self.taken[kind] += 1;
+        self.placed.push((kind, Placement { applicant, occupant }, before));
+    }
+
+    /// Takes back all but the first `keep` placements.
+    pub fn rewind(&mut self, keep: usize) {
+        if let Some((_, _, before)) = self.placed.get(keep) {
+            self.trial.rewind(*before);
+        }
+        self.placed.drain(keep..).for_each(|(kind, _, _)| self.taken[kind] -= 1);
+    }
+}
+
+#[derive(Default)]
+struct Walk<'a> {
+    scope: Scope<'a>,
+    /// Whether an earlier kind may follow a later one.
+    any_order: bool,
+    visited: FxHashSet<u64>,
+}
