@@ -15,16 +15,19 @@
 //!
 //! This crate depends on no other Windlass crate, so a bug cannot hide by being on both sides of a test.
 
+pub mod checker;
 mod cluster;
 mod control_plane;
 pub mod install;
 mod kubelets;
 pub mod objects;
 mod process;
+mod scripted;
 mod windlass;
 
 pub use cluster::{Cluster, PodExt, connect, until};
 pub use control_plane::{ControlPlane, Options};
 pub use kubelets::Kubelets;
 pub use process::Process;
+pub use scripted::{Fault, Hold, Request, Scripted};
 pub use windlass::Windlass;

@@ -13,6 +13,7 @@ pub const GANG: &str = "windlass.dev/gang";
 pub const MIN_COUNT: &str = "windlass.dev/min-count";
 pub const COSCHEDULING: &str = "scheduling.x-k8s.io/v1alpha1";
 pub const COSCHEDULING_GROUP: &str = "scheduling.x-k8s.io/pod-group";
+pub const CSI_DRIVER: &str = "csi.example.com";
 pub const NATIVE: &str = "scheduling.k8s.io/v1beta1";
 
 /// Any object, as JSON. It is namespaced if it has `metadata.namespace`.
@@ -92,6 +93,62 @@ pub fn native_group(name: &str, min_count: Option<usize>) -> Object {
     let policy =
         min_count.map_or(json!({"basic": {}}), |count| json!({"gang": {"minCount": count}}));
     object(NATIVE, "PodGroup", name).spec(json!({"schedulingPolicy": policy}))
+}
+
+/// A 1Gi volume of the driver [`CSI_DRIVER`].
+pub fn volume(name: &str) -> Object {
+    cluster_object("v1", "PersistentVolume", name).spec(json!({
+        "accessModes": ["ReadWriteOnce"],
+        "capacity": {"storage": "1Gi"},
+        "csi": {"driver": CSI_DRIVER, "volumeHandle": name},
+    }))
+}
+
+/// An unbound claim for 1Gi.
+pub fn claim(name: &str) -> Object {
+    object("v1", "PersistentVolumeClaim", name).spec(
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}),
+    )
+}
+
+/// A claim that is bound to the volume of the same name.
+pub fn bound_claim(name: &str) -> Object {
+    claim(name)
+        .annotation("pv.kubernetes.io/bind-completed", "yes")
+        .with(json!({"spec": {"volumeName": name}, "status": {"phase": "Bound"}}))
+}
+
+/// A class whose claims are bound only once a pod needs them.
+pub fn late_binding_class(name: &str, provisioner: &str) -> Object {
+    cluster_object("storage.k8s.io/v1", "StorageClass", name)
+        .with(json!({"provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer"}))
+}
+
+/// Says how many volumes of [`CSI_DRIVER`] a node can attach.
+pub fn attach_limit(node: &str, count: usize) -> Object {
+    cluster_object("storage.k8s.io/v1", "CSINode", node).spec(
+        json!({"drivers": [{"name": CSI_DRIVER, "nodeID": node, "allocatable": {"count": count}}]}),
+    )
+}
+
+/// A node selector for these values of a label.
+pub fn nodes_labelled(key: &str, values: &[&str]) -> Value {
+    json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": values}]}]})
+}
+
+/// A pod affinity term for the pods labelled with this `app`.
+pub fn app_term(app: &str, topology_key: &str) -> Value {
+    json!({"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": topology_key})
+}
+
+/// A hard constraint that spreads the pods labelled with this `app` evenly.
+pub fn app_spread(app: &str, topology_key: &str) -> Value {
+    let mut constraint = app_term(app, topology_key);
+    json_patch::merge(
+        &mut constraint,
+        &json!({"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}),
+    );
+    constraint
 }
 
 pub(crate) fn crd(api_version: &str, kind: &str) -> Object {
@@ -179,6 +236,24 @@ impl Object {
     /// Makes a pod already bound.
     pub fn on(self, node: &str) -> Self {
         self.spec(json!({"nodeName": node}))
+    }
+
+    /// Sets a pod's hard `nodeAffinity`, `podAffinity` or `podAntiAffinity`.
+    pub fn requires(self, affinity: &str, terms: Value) -> Self {
+        self.spec(json!({"affinity": {affinity: {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}))
+    }
+
+    /// Sets the soft form of the same.
+    pub fn prefers(self, affinity: &str, terms: Value) -> Self {
+        self.spec(json!({"affinity": {affinity: {"preferredDuringSchedulingIgnoredDuringExecution": terms}}}))
+    }
+
+    pub fn spread(self, constraint: Value) -> Self {
+        self.push("topologySpreadConstraints", constraint)
+    }
+
+    pub fn mounts(self, claim: &str) -> Self {
+        self.push("volumes", json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}}))
     }
 
     pub fn in_gang(self, gang: &str, min_count: impl ToString) -> Self {

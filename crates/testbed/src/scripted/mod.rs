@@ -1,0 +1,273 @@
+//! An API server in this process, for the types of Kubernetes 1.37 and for faults that a real one will not produce
+//! on demand. It keeps objects and revisions; it has no defaults, admission or authorization.
+
+mod discovery;
+mod request;
+mod store;
+mod writes;
+
+use std::convert::Infallible;
+use std::net::Ipv4Addr;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use futures::stream;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::{Bytes, Frame, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout_at};
+
+pub use request::Request;
+use store::{Refusal, Store};
+
+use crate::cluster::{connect, write_kubeconfig};
+use crate::process::Scratch;
+use crate::{Cluster, until};
+
+type Response = http::Response<UnsyncBoxBody<Bytes, Infallible>>;
+type Matcher = Box<dyn Fn(&Request) -> bool + Send>;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// Answers with this status code and does nothing.
+    Refuse(u16),
+    /// Answers 429 with `Retry-After` and does nothing.
+    Throttle { seconds: u32 },
+    /// Carries the request out, then closes the connection without answering.
+    LoseReply,
+    /// Closes the connection and does nothing.
+    LoseRequest,
+}
+
+/// Dereferences to a [`Cluster`] whose own requests are neither recorded nor disturbed. Those made with its
+/// kubeconfig are.
+pub struct Scripted {
+    shared: Arc<Shared>,
+    cluster: Cluster,
+    _listeners: JoinSet<()>,
+}
+
+/// Lets the held requests through when dropped.
+#[must_use = "the requests are released when this is dropped"]
+pub struct Hold {
+    _release: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct Shared {
+    store: Mutex<Store>,
+    script: Mutex<Script>,
+    changed: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct Script {
+    requests: Vec<Request>,
+    faults: Vec<(Matcher, usize, Fault)>,
+    holds: Vec<(Matcher, watch::Receiver<()>)>,
+}
+
+impl Scripted {
+    pub async fn start() -> Result<Self> {
+        let shared = Arc::new(Shared::default());
+        let scratch = Scratch::new()?;
+        let mut listeners = JoinSet::new();
+        let [own, public] =
+            ["own", "admin"].map(|name| scratch.path().join(format!("{name}.kubeconfig")));
+        for (kubeconfig, scripted) in [(&own, false), (&public, true)] {
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+            write_kubeconfig(
+                kubeconfig,
+                json!({"server": format!("http://{}", listener.local_addr()?)}),
+                json!({}),
+            )?;
+            listeners.spawn(listen(listener, shared.clone(), scripted));
+        }
+        let cluster = Cluster::new(connect(&own).await?, public, scratch);
+        cluster.create([crate::objects::namespace("default")]).await?;
+        Ok(Self { shared, cluster, _listeners: listeners })
+    }
+
+    /// Removes a version such as `scheduling.k8s.io/v1beta1` from the server.
+    pub fn stop_serving(&self, api_version: &str) {
+        self.shared.store().catalogue.remove(api_version);
+    }
+
+    /// Applies `fault` to the next `times` requests that match.
+    pub fn inject(
+        &self,
+        fault: Fault,
+        times: usize,
+        matches: impl Fn(&Request) -> bool + Send + 'static,
+    ) {
+        self.shared.script().faults.push((Box::new(matches), times, fault));
+    }
+
+    /// Stalls matching requests before they take effect. Matching watches, open ones included, fall behind.
+    pub fn hold(&self, matches: impl Fn(&Request) -> bool + Send + 'static) -> Hold {
+        let (release, released) = watch::channel(());
+        self.shared.script().holds.push((Box::new(matches), released));
+        Hold { _release: release }
+    }
+
+    /// Forgets past changes, so that every watch ends with 410 Gone and its client has to list again.
+    pub fn expire_watches(&self) {
+        self.shared.store().compact();
+        self.shared.changed.send_replace(());
+    }
+
+    /// The matching requests so far, in order of arrival, whatever became of them.
+    pub fn requests(&self, matches: impl Fn(&Request) -> bool) -> Vec<Request> {
+        self.shared.script().requests.iter().filter(|request| matches(request)).cloned().collect()
+    }
+
+    /// Waits until at least `count` matching requests have arrived.
+    pub async fn wait_requests(
+        &self,
+        count: usize,
+        matches: impl Fn(&Request) -> bool,
+    ) -> Result<Vec<Request>> {
+        let arrived =
+            async || Ok(Some(self.requests(&matches)).filter(|requests| requests.len() >= count));
+        until(&format!("{count} matching requests arrive"), arrived).await
+    }
+}
+
+impl Deref for Scripted {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+async fn listen(listener: TcpListener, shared: Arc<Shared>, scripted: bool) {
+    let mut connections = JoinSet::new();
+    while let Ok((socket, _)) = listener.accept().await {
+        let _ = socket.set_nodelay(true);
+        let shared = shared.clone();
+        let service = service_fn(move |request| shared.clone().handle(request, scripted));
+        connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
+    }
+}
+
+impl Shared {
+    fn store(&self) -> MutexGuard<'_, Store> {
+        self.store.lock().expect("a request panicked")
+    }
+
+    fn script(&self) -> MutexGuard<'_, Script> {
+        self.script.lock().expect("a matcher panicked")
+    }
+
+    /// An error closes the connection.
+    async fn handle(
+        self: Arc<Self>,
+        request: http::Request<Incoming>,
+        scripted: bool,
+    ) -> Result<Response> {
+        let (head, body) = request.into_parts();
+        let request = Request::parse(&head, &body.collect().await?.to_bytes())?;
+        let fault = if scripted { self.script().record(&request) } else { None };
+        if scripted && request.verb != "watch" {
+            self.wait_for_release(&request).await;
+        }
+        match fault {
+            Some(Fault::LoseRequest) => bail!("the script loses this request"),
+            Some(Fault::Refuse(code)) => {
+                return Ok(refuse(Refusal::new(code, "refused by the script")));
+            }
+            Some(Fault::Throttle { seconds }) => {
+                let mut response = refuse(Refusal::new(429, "throttled by the script"));
+                response.headers_mut().insert(RETRY_AFTER, seconds.into());
+                return Ok(response);
+            }
+            Some(Fault::LoseReply) | None => {}
+        }
+        let outcome = if request.verb == "watch" {
+            self.clone().watch(request, scripted)
+        } else {
+            let code = if request.verb == "create" { 201 } else { 200 };
+            let outcome = self.store().answer(&request);
+            self.changed.send_replace(());
+            outcome.map(|body| reply(code, &body))
+        };
+        match fault {
+            Some(_) => bail!("the script loses this reply"),
+            None => Ok(outcome.unwrap_or_else(refuse)),
+        }
+    }
+
+    async fn wait_for_release(&self, request: &Request) {
+        let holds: Vec<_> = self
+            .script()
+            .holds
+            .iter()
+            .filter(|(matches, _)| matches(request))
+            .map(|(_, it)| it.clone())
+            .collect();
+        for mut released in holds {
+            let _ = released.changed().await;
+        }
+    }
+
+    fn watch(self: Arc<Self>, request: Request, scripted: bool) -> Result<Response, Refusal> {
+        let cursor = self.store().open_watch(&request)?;
+        let seconds = request.query.get("timeoutSeconds").and_then(|seconds| seconds.parse().ok());
+        let deadline = Instant::now() + Duration::from_secs(seconds.unwrap_or(1800));
+        let state = (self.changed.subscribe(), self, request, cursor);
+        let frames =
+            stream::unfold(state, move |(mut changed, shared, request, mut cursor)| async move {
+                loop {
+                    if scripted {
+                        shared.wait_for_release(&request).await;
+                    }
+                    let events = shared.store().advance(&request, &mut cursor)?;
+                    if !events.is_empty() {
+                        let lines: String =
+                            events.iter().map(|event| format!("{event}\n")).collect();
+                        return Some((
+                            Ok(Frame::data(Bytes::from(lines))),
+                            (changed, shared, request, cursor),
+                        ));
+                    }
+                    timeout_at(deadline, changed.changed()).await.ok()?.ok()?;
+                }
+            });
+        Ok(json_response(200, StreamBody::new(frames).boxed_unsync()))
+    }
+}
+
+impl Script {
+    /// Returns the fault that is due for this request.
+    fn record(&mut self, request: &Request) -> Option<Fault> {
+        self.requests.push(request.clone());
+        let (_, left, fault) =
+            self.faults.iter_mut().find(|(matches, left, _)| *left > 0 && matches(request))?;
+        *left -= 1;
+        Some(*fault)
+    }
+}
+
+fn refuse(refusal: Refusal) -> Response {
+    reply(refusal.code, &refusal.status())
+}
+
+fn reply(code: u16, body: &Value) -> Response {
+    json_response(code, Full::from(body.to_string()).boxed_unsync())
+}
+
+fn json_response(code: u16, body: UnsyncBoxBody<Bytes, Infallible>) -> Response {
+    let response = http::Response::builder().status(code).header(CONTENT_TYPE, "application/json");
+    response.body(body).expect("the script gave a valid status code")
+}
