@@ -1,0 +1,98 @@
+//! The engine alone: events in, actions out, every action done at once.
+
+use std::time::{Duration, Instant};
+
+use windlass_core::object::*;
+use windlass_core::{Action, Engine, Event, Outcome, Settings, Time};
+
+#[path = "../tests/engine/world.rs"]
+#[allow(dead_code, reason = "only the builders are used")]
+mod world;
+
+use world::{GPU, HOST, gang, in_zone, node, pod, spread, term, with};
+
+const RUNS: usize = 5;
+
+fn cluster(nodes: usize) -> Engine {
+    let mut engine = Engine::new(Settings::default());
+    for index in 0..nodes {
+        let node = in_zone(node(&format!("n{index:05}"), 8), &(index % 4).to_string());
+        engine.handle(Time(0), Event::Applied(Object::Node(node)));
+    }
+    engine
+}
+
+/// Returns how many were bound, and the time from the first event to the last action.
+fn schedule(engine: &mut Engine, pods: Vec<Pod>) -> (usize, Duration) {
+    let (start, mut bound) = (Instant::now(), 0);
+    for pod in pods {
+        engine.handle(Time(0), Event::Applied(Object::Pod(Box::new(pod))));
+    }
+    while engine.next_wakeup() == Some(Time(0)) {
+        for (id, action) in engine.poll(Time(0)) {
+            bound += usize::from(matches!(action, Action::Bind { .. }));
+            engine.handle(Time(0), Event::Finished(id, Outcome::Done));
+        }
+    }
+    (bound, start.elapsed())
+}
+
+/// 0 to 4 GPUs, in `sizes` sizes.
+fn mixed(count: usize, sizes: usize) -> Vec<Pod> {
+    let sized = |index: usize| {
+        let size = (index * 7919 % sizes) as i64;
+        let (gpus, cpu, memory) =
+            ([0, 1, 2, 4][size as usize % 4], 2000 << (size / 4 % 3), 8 << (size / 12 % 3));
+        let mut pod = pod(&format!("p{index:06}"), 0);
+        pod.shape.requests =
+            [(GPU, gpus), (CPU, cpu + size / 36), (MEMORY, memory << 30)].into_iter().collect();
+        pod
+    };
+    (0..count).map(sized).collect()
+}
+
+/// Twenty apps, each with host anti-affinity and zone spread.
+fn spread_out(count: usize) -> Vec<Pod> {
+    let mut pods = mixed(count, 36);
+    for (index, pod) in pods.iter_mut().enumerate() {
+        let app = (index % 20).to_string();
+        pod.shape.neighbours.anti_affinity = vec![term(&app, HOST)];
+        pod.shape.neighbours.spread = vec![spread(&app, "zone", true)];
+        pod.labels = [("app", app)].into_iter().collect();
+    }
+    pods
+}
+
+fn measure(name: &str, nodes: usize, before: impl Fn() -> Vec<Pod>, pods: impl Fn() -> Vec<Pod>) {
+    let mut runs: Vec<_> = (0..RUNS)
+        .map(|_| {
+            let mut engine = cluster(nodes);
+            schedule(&mut engine, before());
+            let (bound, time) = schedule(&mut engine, pods());
+            (time, bound)
+        })
+        .collect();
+    runs.sort();
+    let (time, bound) = runs[RUNS / 2];
+    let (rate, millis) = (bound as f64 / time.as_secs_f64(), time.as_secs_f64() * 1e3);
+    println!("{name:<44} {nodes:>6} {bound:>7} {millis:>9.1} {rate:>12.0}");
+}
+
+fn main() {
+    println!(
+        "{:<44} {:>6} {:>7} {:>9} {:>12}",
+        "median of five", "nodes", "bound", "ms", "placements/s"
+    );
+    let half_full = || mixed(10_000, 36);
+    measure("mixed, 36 sizes", 5000, Vec::new, half_full);
+    measure("mixed, 36 sizes", 50_000, Vec::new, || mixed(100_000, 36));
+    measure("every pod a size of its own", 5000, Vec::new, || mixed(10_000, 10_000));
+    measure("spread", 5000, Vec::new, || spread_out(10_000));
+    measure("gang of 1,024 on a half-full cluster", 5000, half_full, || gang("a", 1024, 8));
+    measure("the same, with host anti-affinity", 5000, half_full, || {
+        with(gang("a", 1024, 1), |pod| pod.shape.neighbours.anti_affinity = vec![term("a", HOST)])
+    });
+    let unfit =
+        || with(mixed(10_000, 36), |pod| pod.shape.requests = [(GPU, 9)].into_iter().collect());
+    measure("one pod behind 10,000 that cannot fit", 5000, unfit, || vec![pod("new", 1)]);
+}

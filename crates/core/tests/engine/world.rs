@@ -1,0 +1,281 @@
+//! A cluster that carries out the engine's actions at once, and builders for its objects.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use windlass_core::object::*;
+use windlass_core::{Action, ActionId, Engine, Event, Outcome, Settings, Time};
+
+pub const GPU: &str = "nvidia.com/gpu";
+pub const HOST: &str = "kubernetes.io/hostname";
+
+type Interference = Box<dyn FnMut(&Action) -> Option<Outcome>>;
+
+pub struct World {
+    pub engine: Engine,
+    pub now: Time,
+    pub pods: BTreeMap<String, Pod>,
+    /// What a restarted engine lists, beside the pods.
+    pub objects: BTreeMap<(Kind, Key), Object>,
+    pub log: Vec<Action>,
+    /// Answers an action in place of carrying it out.
+    pub interference: Interference,
+    /// Evicted pods stay terminating until a test deletes them.
+    pub slow_exits: bool,
+}
+
+impl World {
+    pub fn new(nodes: impl IntoIterator<Item = Node>) -> Self {
+        let mut world = Self {
+            engine: Engine::new(Settings::default()),
+            now: Time(1_000_000),
+            pods: BTreeMap::new(),
+            objects: BTreeMap::new(),
+            log: Vec::new(),
+            interference: Box::new(|_| None),
+            slow_exits: false,
+        };
+        nodes.into_iter().for_each(|node| world.apply(Object::Node(node)));
+        world
+    }
+
+    pub fn of_gpu_nodes(count: usize, gpus: i64) -> Self {
+        Self::new((0..count).map(|index| node(&format!("n{index}"), gpus)))
+    }
+
+    pub fn apply(&mut self, object: Object) {
+        self.objects.insert(object.identity(), object.clone());
+        self.engine.handle(self.now, Event::Applied(object));
+    }
+
+    pub fn remove(&mut self, kind: Kind, key: Key) {
+        self.objects.remove(&(kind, key.clone()));
+        self.engine.handle(self.now, Event::Deleted(kind, key));
+    }
+
+    pub fn add(&mut self, pods: impl IntoIterator<Item = Pod>) {
+        for mut pod in pods {
+            pod.created = self.now;
+            self.store(pod);
+        }
+    }
+
+    /// Adds pods a moment after the last ones, and lets the engine place them.
+    pub fn submit(&mut self, pods: impl IntoIterator<Item = Pod>) {
+        self.add(pods);
+        self.run_for(2);
+    }
+
+    pub fn edit(&mut self, name: &str, change: impl FnOnce(&mut Pod)) {
+        let mut pod = self.pods[name].clone();
+        change(&mut pod);
+        self.store(pod);
+    }
+
+    pub fn delete(&mut self, name: &str) {
+        let pod = self.pods.remove(name).expect("the pod exists");
+        self.engine.handle(self.now, Event::Deleted(Kind::Pod, pod.key));
+    }
+
+    pub fn succeed(&mut self, name: &str) {
+        let finished = Some(self.now);
+        self.edit(name, |pod| pod.phase = Phase::Succeeded { finished });
+    }
+
+    fn store(&mut self, pod: Pod) {
+        self.pods.insert(pod.key.name.to_string(), pod.clone());
+        self.engine.handle(self.now, Event::Applied(Object::Pod(Box::new(pod))));
+    }
+
+    pub fn restart(&mut self) {
+        self.engine = Engine::new(Settings::default());
+        let pods = self.pods.values().map(|pod| Object::Pod(Box::new(pod.clone())));
+        for object in pods.chain(self.objects.values().cloned()) {
+            self.engine.handle(self.now, Event::Applied(object));
+        }
+    }
+
+    pub fn run_for(&mut self, seconds: u64) {
+        let end = self.now + Duration::from_secs(seconds);
+        for _ in 0..1_000_000 {
+            let actions = self.engine.poll(self.now);
+            let was_idle = actions.is_empty();
+            actions.into_iter().for_each(|(id, action)| self.carry_out(id, action));
+            match self.engine.next_wakeup().filter(|time| *time <= end) {
+                _ if !was_idle => {}
+                Some(time) => self.now = self.now.max(time),
+                None => return self.now = end,
+            }
+        }
+        panic!("the engine never came to rest");
+    }
+
+    pub fn carry_out(&mut self, id: ActionId, action: Action) {
+        let outcome = (self.interference)(&action).unwrap_or_else(|| self.perform(&action));
+        self.log.push(action);
+        self.engine.handle(self.now, Event::Finished(id, outcome));
+    }
+
+    fn perform(&mut self, action: &Action) -> Outcome {
+        match action {
+            Action::Bind { pod, node, marks } => self.edit(&pod.key.name, |pod| {
+                assert!(pod.node.is_none(), "{} is bound twice", pod.key);
+                (pod.node, pod.phase) = (Some(node.clone()), Phase::Running);
+                pod.membership.iter_mut().for_each(|membership| membership.marks = *marks);
+            }),
+            Action::Mark { pod, marks } => self.edit(&pod.key.name, |pod| {
+                pod.membership.iter_mut().for_each(|membership| membership.marks = *marks);
+            }),
+            Action::Evict { pod, .. } if self.slow_exits => {
+                self.edit(&pod.key.name, |pod| pod.terminating = true);
+            }
+            Action::Evict { pod, .. } => self.delete(&pod.key.name),
+            Action::ReportWait { pod, wait, .. } => {
+                self.edit(&pod.key.name, |pod| pod.reported = Some(wait.to_string().into()));
+            }
+            Action::ReadGroup { kind, key } => {
+                return match self.objects.get(&(Kind::Group(*kind), key.clone())) {
+                    Some(Object::Group(group)) => Outcome::Read(Box::new(group.clone())),
+                    _ => Outcome::Gone,
+                };
+            }
+            _ => {}
+        }
+        Outcome::Done
+    }
+
+    pub fn node_of(&self, pod: &str) -> Option<&str> {
+        self.pods[pod].node.as_deref()
+    }
+
+    /// How many pods whose names start so are bound and not on their way out.
+    pub fn running(&self, prefix: &str) -> usize {
+        let named = self.pods.iter().filter(|(name, _)| name.starts_with(prefix));
+        named.filter(|(_, pod)| is_running(pod)).count()
+    }
+
+    pub fn message(&self, pod: &str) -> &str {
+        self.pods[pod].reported.as_deref().unwrap_or_default()
+    }
+
+    pub fn evicted(&self) -> Vec<&str> {
+        let victims = self.log.iter().filter_map(|action| match action {
+            Action::Evict { pod, .. } => Some(&*pod.key.name),
+            _ => None,
+        });
+        victims.collect()
+    }
+
+    pub fn reports(&self) -> usize {
+        self.log.iter().filter(|action| matches!(action, Action::ReportWait { .. })).count()
+    }
+}
+
+pub fn is_running(pod: &Pod) -> bool {
+    pod.node.is_some() && !pod.terminating && !pod.phase.is_terminal()
+}
+
+pub fn node(name: &str, gpus: i64) -> Node {
+    Node {
+        name: name.into(),
+        labels: [(HOST, name)].into_iter().collect(),
+        allocatable: [(CPU, 96_000), (MEMORY, 768 << 30), (PODS, 110), (GPU, gpus)]
+            .into_iter()
+            .collect(),
+        ..Node::default()
+    }
+}
+
+pub fn in_zone(mut node: Node, zone: &str) -> Node {
+    node.labels = node.labels.iter().cloned().chain([("zone".into(), zone.into())]).collect();
+    node
+}
+
+pub fn pod(name: &str, gpus: i64) -> Pod {
+    let mut pod = Pod { key: Key::new("default", name), ours: true, ..Pod::default() };
+    pod.uid = format!("uid-{name}").into();
+    pod.shape.requests = [(CPU, 1000), (GPU, gpus)].into_iter().collect();
+    pod.owner = Some(owner(name));
+    pod
+}
+
+pub fn owner(name: &str) -> Owner {
+    Owner {
+        uid: format!("uid-{name}").into(),
+        workload: format!("Job/{name}").into(),
+        revision: None,
+    }
+}
+
+pub fn member(gang: &str, suffix: impl std::fmt::Display, min_count: u32, gpus: i64) -> Pod {
+    let membership = Membership {
+        gang: GangName { declared_by: None, name: gang.into(), run: "".into() },
+        min_count: Some(min_count),
+        topology_key: None,
+        marks: Marks::default(),
+    };
+    Pod {
+        labels: [("app", gang)].into_iter().collect(),
+        membership: Some(membership),
+        owner: Some(owner(gang)),
+        ..pod(&format!("{gang}-{suffix}"), gpus)
+    }
+}
+
+/// A gang of exactly its minimum.
+pub fn gang(name: &str, size: u32, gpus: i64) -> Vec<Pod> {
+    (0..size).map(|index| member(name, index, size, gpus)).collect()
+}
+
+pub fn with(mut pods: Vec<Pod>, change: impl Fn(&mut Pod)) -> Vec<Pod> {
+    pods.iter_mut().for_each(change);
+    pods
+}
+
+pub fn group(kind: GroupKind, name: &str, min_count: u32) -> Group {
+    Group {
+        kind,
+        key: Key::new("default", name),
+        uid: format!("uid-{name}").into(),
+        policy: Policy::Gang(GangPolicy { min_count, size: min_count, ..GangPolicy::default() }),
+        priority: None,
+        condition: None,
+    }
+}
+
+pub fn members_of(group: &Group, indexes: std::ops::Range<u32>, gpus: i64) -> Vec<Pod> {
+    with(indexes.map(|index| member(&group.key.name, index, 0, gpus)).collect(), |pod| {
+        let membership = pod.membership.as_mut().unwrap();
+        membership.gang.declared_by = Some(group.kind);
+        if group.kind == GroupKind::Job {
+            membership.gang.run = group.uid.clone();
+        }
+    })
+}
+
+pub fn term(app: &str, topology_key: &str) -> PodTerm {
+    let labels = Selector(vec![Requirement::equals("app", app)]);
+    let pods = PodSelector { labels, namespaces: vec!["default".into()], namespace_selector: None };
+    PodTerm { pods, topology_key: topology_key.into() }
+}
+
+pub fn spread(app: &str, topology_key: &str, required: bool) -> Spread {
+    Spread {
+        term: term(app, topology_key),
+        required,
+        max_skew: 1,
+        min_domains: 0,
+        honour_affinity: true,
+        honour_taints: false,
+    }
+}
+
+/// The same cases on every run.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases: std::env::var("PROPTEST_CASES").map_or(cases, |cases| cases.parse().unwrap()),
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
