@@ -1,1 +1,14 @@
-//! Kubernetes objects and manifests, translated to the model.
+//! The only translation from Kubernetes objects to the model, used by both drivers.
+//!
+//! JSON is decoded into the slim types of [`wire`], which [`translate`] turns into the engine's
+//! objects. [`KINDS`] ties the two together for every kind that the engine is told about.
+
+pub mod keys;
+mod kinds;
+mod quantity;
+pub mod translate;
+pub mod wire;
+
+pub use kinds::{Decoded, KINDS, KindInfo, Malformed};
+pub use quantity::{Quantity, QuantityError};
+pub use translate::Translator;

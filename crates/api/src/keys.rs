@@ -1,0 +1,49 @@
+//! Label and annotation keys: ours, and the ones of other projects that we read or write.
+
+use std::collections::BTreeMap;
+
+use windlass_core::object::Marks;
+
+/// Our API group, and the prefix of our keys.
+pub const GROUP: &str = "windlass.dev";
+pub const GANG: &str = "windlass.dev/gang";
+pub const MIN_COUNT: &str = "windlass.dev/min-count";
+pub const TOPOLOGY_KEY: &str = "windlass.dev/topology-key";
+pub const STARTED_WITH: &str = "windlass.dev/started-with";
+pub const DELETED_SUCCESSES: &str = "windlass.dev/deleted-successes";
+
+pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+/// The type of a native group's condition.
+pub const GROUP_SCHEDULED: &str = "PodGroupInitiallyScheduled";
+
+pub(crate) const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+pub(crate) const BETA_STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+pub(crate) const DEFAULT_CLASS: [&str; 2] = [
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+];
+pub(crate) const MIRROR: &str = "kubernetes.io/config.mirror";
+pub(crate) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub(crate) const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub(crate) const COSCHEDULING_GROUP: &str = "scheduling.x-k8s.io/pod-group";
+pub(crate) const JOBSET_UID: &str = "jobset.sigs.k8s.io/jobset-uid";
+pub(crate) const JOBSET_ATTEMPT: &str = "jobset.sigs.k8s.io/restart-attempt";
+pub(crate) const TEMPLATE_HASH: &str = "pod-template-hash";
+pub(crate) const REVISION_HASH: &str = "controller-revision-hash";
+
+/// Other annotations are dropped on arrival, because some hold a copy of the whole object.
+pub(crate) fn is_read_annotation(key: &str) -> bool {
+    const OTHERS: [&str; 6] =
+        [SELECTED_NODE, BIND_COMPLETED, BETA_STORAGE_CLASS, MIRROR, DO_NOT_DISRUPT, SAFE_TO_EVICT];
+    key.starts_with(GROUP) || OTHERS.contains(&key) || DEFAULT_CLASS.contains(&key)
+}
+
+/// The annotations that store `marks` on a pod.
+pub fn annotations(marks: Marks) -> BTreeMap<&'static str, String> {
+    [(STARTED_WITH, marks.started_with), (DELETED_SUCCESSES, marks.deleted_successes)]
+        .into_iter()
+        .filter_map(|(key, count)| Some((key, count?.to_string())))
+        .collect()
+}

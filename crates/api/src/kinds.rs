@@ -1,0 +1,180 @@
+//! The kinds that the engine is told about. The controller watches each entry of [`KINDS`], and
+//! the manifest reader accepts it.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use windlass_core::object::{Group, GroupKind, Key, Kind, Name, Object, Policy, Problem};
+
+use crate::wire::{self, Meta};
+use crate::{Translator, translate};
+
+pub struct KindInfo {
+    pub kind: Kind,
+    /// Empty for the core group.
+    pub group: &'static str,
+    /// The preferred one first.
+    pub versions: &'static [&'static str],
+    pub name: &'static str,
+    pub plural: &'static str,
+    pub namespaced: bool,
+    /// A cluster may well not serve it.
+    pub optional: bool,
+    pub(crate) parse: fn(&str) -> serde_json::Result<Box<dyn Parsed>>,
+}
+
+/// An object between decoding and translation, which is when a manifest gets its defaults.
+pub(crate) trait Parsed: std::any::Any + Send {
+    fn metadata(&mut self) -> &mut Meta;
+    fn translate(&self, translator: &Translator) -> Object;
+}
+
+fn parse<T: Parsed + DeserializeOwned>(json: &str) -> serde_json::Result<Box<dyn Parsed>> {
+    Ok(Box::new(serde_json::from_str::<T>(json)?))
+}
+
+macro_rules! kinds {
+    ($(
+        $name:literal $plural:literal in $group:literal $versions:tt, $scope:ident, $presence:ident:
+        $kind:expr, |$object:ident: $wire:ty, $translator:pat_param| $translation:expr;
+    )*) => {
+        pub static KINDS: &[KindInfo] = &[$(KindInfo {
+            kind: $kind,
+            group: $group,
+            versions: &$versions,
+            name: $name,
+            plural: $plural,
+            namespaced: $scope,
+            optional: $presence,
+            parse: parse::<$wire>,
+        }),*];
+
+        $(impl Parsed for $wire {
+            fn metadata(&mut self) -> &mut Meta {
+                &mut self.metadata
+            }
+
+            fn translate(&self, $translator: &Translator) -> Object {
+                let $object = self;
+                $translation
+            }
+        })*
+    };
+}
+
+const NAMESPACED: bool = true;
+const GLOBAL: bool = false;
+const OPTIONAL: bool = true;
+const BUILT_IN: bool = false;
+
+kinds! {
+    "Node" "nodes" in "" ["v1"], GLOBAL, BUILT_IN:
+        Kind::Node, |it: wire::Node, _| Object::Node(translate::node(it));
+    "Pod" "pods" in "" ["v1"], NAMESPACED, BUILT_IN:
+        Kind::Pod, |it: wire::Pod, translator| Object::Pod(Box::new(translator.pod(it)));
+    "Namespace" "namespaces" in "" ["v1"], GLOBAL, BUILT_IN:
+        Kind::Namespace, |it: wire::Header, _| Object::Namespace(translate::namespace(it));
+    "Job" "jobs" in "batch" ["v1"], NAMESPACED, BUILT_IN:
+        Kind::Group(GroupKind::Job), |it: wire::Job, _| Object::Group(translate::job(it));
+    "PodGroup" "podgroups" in "scheduling.k8s.io" ["v1beta1", "v1alpha3"], NAMESPACED, OPTIONAL:
+        Kind::Group(GroupKind::Native),
+        |it: wire::PodGroup, _| Object::Group(translate::pod_group(it));
+    "PodGroup" "podgroups" in "scheduling.x-k8s.io" ["v1alpha1"], NAMESPACED, OPTIONAL:
+        Kind::Group(GroupKind::Coscheduling),
+        |it: wire::CoschedulingGroup, _| Object::Group(translate::coscheduling_group(it));
+    "PersistentVolumeClaim" "persistentvolumeclaims" in "" ["v1"], NAMESPACED, BUILT_IN:
+        Kind::VolumeClaim, |it: wire::Claim, _| Object::VolumeClaim(translate::claim(it));
+    "PersistentVolume" "persistentvolumes" in "" ["v1"], GLOBAL, BUILT_IN:
+        Kind::Volume, |it: wire::Volume, _| Object::Volume(translate::volume(it));
+    "StorageClass" "storageclasses" in "storage.k8s.io" ["v1"], GLOBAL, BUILT_IN:
+        Kind::StorageClass,
+        |it: wire::StorageClass, _| Object::StorageClass(translate::storage_class(it));
+    "CSIStorageCapacity" "csistoragecapacities" in "storage.k8s.io" ["v1"], NAMESPACED, BUILT_IN:
+        Kind::StorageCapacity,
+        |it: wire::StorageCapacity, _| Object::StorageCapacity(translate::storage_capacity(it));
+    "CSIDriver" "csidrivers" in "storage.k8s.io" ["v1"], GLOBAL, BUILT_IN:
+        Kind::CsiDriver, |it: wire::CsiDriver, _| Object::CsiDriver(translate::csi_driver(it));
+    "CSINode" "csinodes" in "storage.k8s.io" ["v1"], GLOBAL, BUILT_IN:
+        Kind::CsiNode, |it: wire::CsiNode, _| Object::CsiNode(translate::csi_node(it));
+    "VolumeAttachment" "volumeattachments" in "storage.k8s.io" ["v1"], GLOBAL, BUILT_IN:
+        Kind::VolumeAttachment,
+        |it: wire::VolumeAttachment, _| Object::VolumeAttachment(translate::volume_attachment(it));
+}
+
+#[derive(Debug)]
+pub struct Decoded {
+    pub object: Object,
+    /// `resourceVersion`.
+    pub version: Name,
+}
+
+/// An object that the engine cannot be told about.
+#[derive(Debug, thiserror::Error)]
+#[error("{key} is malformed: {cause}")]
+pub struct Malformed {
+    pub key: Key,
+    pub version: Name,
+    pub cause: String,
+}
+
+impl KindInfo {
+    pub fn of(kind: Kind) -> &'static Self {
+        KINDS.iter().find(|info| info.kind == kind).expect("every kind has an entry")
+    }
+
+    /// Translates one object as the API server sent it. A malformed pod or group still comes back,
+    /// with its problem, because a bound pod must count and a gang must not start unguarded.
+    pub fn decode(&self, json: &str, translator: &Translator) -> Result<Decoded, Malformed> {
+        match (self.parse)(json) {
+            Ok(mut parsed) => Ok(Decoded {
+                object: parsed.translate(translator),
+                version: parsed.metadata().resource_version.clone(),
+            }),
+            Err(error) => self.salvage(json, without_position(&error), translator),
+        }
+    }
+
+    fn salvage(
+        &self,
+        json: &str,
+        cause: String,
+        translator: &Translator,
+    ) -> Result<Decoded, Malformed> {
+        let whole: Value = serde_json::from_str(json).unwrap_or_default();
+        let metadata: Meta = readable_fields(&whole["metadata"]);
+        let (key, version) = (metadata.key(), metadata.resource_version.clone());
+        let problem = Problem::Invalid(format!("cannot read the {}: {cause}", self.name).into());
+        let object = match self.kind {
+            Kind::Pod if !key.name.is_empty() => {
+                let spec = readable_fields(&whole["spec"]);
+                let status = readable_fields(&whole["status"]);
+                let mut pod = translator.pod(&wire::Pod { metadata, spec, status });
+                pod.problem = Some(problem);
+                Object::Pod(Box::new(pod))
+            }
+            Kind::Group(kind) if !key.name.is_empty() => Object::Group(Group {
+                kind,
+                key,
+                uid: metadata.uid,
+                policy: Policy::Broken(problem),
+                priority: None,
+                condition: None,
+            }),
+            _ => return Err(Malformed { key, version, cause }),
+        };
+        Ok(Decoded { object, version })
+    }
+}
+
+/// Decodes a mapping without those of its fields that are malformed.
+fn readable_fields<T: for<'de> Deserialize<'de> + Default>(mapping: &Value) -> T {
+    let fields = mapping.as_object().into_iter().flatten().map(|(k, v)| (k.clone(), v.clone()));
+    let readable = fields.filter(|field| T::deserialize(Value::from_iter([field.clone()])).is_ok());
+    T::deserialize(readable.collect::<Value>()).unwrap_or_default()
+}
+
+pub(crate) fn without_position(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let position = format!(" at line {} column {}", error.line(), error.column());
+    text.strip_suffix(&position).unwrap_or(&text).to_owned()
+}

@@ -1,0 +1,71 @@
+use jiff::Timestamp;
+use windlass_core::Time;
+use windlass_core::object::{Key, Name};
+
+use super::{Annotations, Strings, shared};
+
+wire! {
+    /// An object of any kind.
+    pub struct Header {
+        pub metadata: Meta,
+    }
+
+    pub struct Meta {
+        pub name: Name,
+        pub generate_name: Name,
+        pub namespace: Name,
+        pub uid: Name,
+        pub resource_version: Name,
+        pub creation_timestamp: Option<Timestamp>,
+        pub deletion_timestamp: Option<Timestamp>,
+        pub labels: Strings,
+        pub annotations: Annotations,
+        pub owner_references: Vec<OwnerReference>,
+    }
+
+    pub struct OwnerReference {
+        pub api_version: Name,
+        pub kind: Name,
+        pub name: Name,
+        pub uid: Name,
+        pub controller: bool,
+    }
+
+    pub struct Condition {
+        pub r#type: String,
+        pub status: String,
+        pub reason: String,
+        pub message: String,
+    }
+}
+
+impl Meta {
+    pub fn key(&self) -> Key {
+        Key { namespace: shared(&self.namespace), name: self.name.clone() }
+    }
+
+    pub fn created(&self) -> Option<Time> {
+        self.creation_timestamp.map(|moment| Time(moment.as_millisecond()))
+    }
+
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.owner_references.iter().find(|owner| owner.controller)
+    }
+}
+
+impl OwnerReference {
+    /// Other groups have kinds of the same names, such as Volcano's Job.
+    pub fn is(&self, api_version: &str, kind: &str) -> bool {
+        *self.api_version == *api_version && *self.kind == *kind
+    }
+}
+
+impl Condition {
+    pub fn find<'a>(conditions: &'a [Self], r#type: &str) -> Option<&'a Self> {
+        conditions.iter().find(|condition| condition.r#type == r#type)
+    }
+
+    pub fn holds(&self) -> bool {
+        self.status == "True"
+    }
+}

@@ -1,0 +1,38 @@
+use serde::Deserialize;
+use windlass_core::object::Name;
+
+use super::{Amounts, Condition, Meta};
+
+wire! {
+    pub struct Node {
+        pub metadata: Meta,
+        pub spec: NodeSpec,
+        pub status: NodeStatus,
+    }
+
+    pub struct NodeSpec {
+        pub taints: Vec<Taint>,
+        pub unschedulable: bool,
+    }
+
+    pub struct Taint {
+        pub key: Name,
+        pub value: Name,
+        pub effect: TaintEffect,
+    }
+
+    pub struct NodeStatus {
+        pub capacity: Amounts,
+        pub allocatable: Amounts,
+        pub conditions: Vec<Condition>,
+        pub declared_features: Option<Vec<Name>>,
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum TaintEffect {
+    #[default]
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+}
