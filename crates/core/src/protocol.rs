@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::Wait;
-use crate::object::{Group, GroupKind, Key, Kind, Marks, Name, Object};
+use crate::object::{Group, GroupKind, Key, Kind, Marks, Name, Object, QueueStatus};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
@@ -33,27 +33,111 @@ pub struct Reference {
 /// once. The engine also does the retrying.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
-    /// `marks` go on the Binding as annotations. A pod that turns out to be bound is `Done`.
-    Bind { pod: Reference, node: Name, marks: Marks },
+    /// `marks` and `queue` go on the Binding as annotations. A pod that turns out to be bound is
+    /// `Done`.
+    Bind {
+        pod: Reference,
+        node: Name,
+        marks: Marks,
+        queue: Option<Name>,
+    },
     /// Set the `claimRef` of a volume that is still at `version`.
-    ClaimVolume { volume: Name, version: Name, claim: Reference },
+    ClaimVolume {
+        volume: Name,
+        version: Name,
+        claim: Reference,
+    },
     /// Set the selected-node annotation of a claim that is still at `version`.
-    ProvisionVolume { claim: Reference, version: Name, node: Name },
-    /// Set `DisruptionTarget`, then use the Eviction API. `beneficiary` names a gang or pod that
-    /// may be in another namespace, so it stays out of what is written on the victim.
-    Evict { pod: Reference, beneficiary: Key, message: Name },
+    ProvisionVolume {
+        claim: Reference,
+        version: Name,
+        node: Name,
+    },
+    /// Set `DisruptionTarget`, remove the pod as `cause` says, and write an Event. `beneficiary`
+    /// names a gang, pod or queue that the victim's owner may not know of, so it is never written.
+    Evict {
+        pod: Reference,
+        beneficiary: Key,
+        cause: Eviction,
+    },
     /// Annotate a bound member.
-    Mark { pod: Reference, marks: Marks },
+    Mark {
+        pod: Reference,
+        marks: Marks,
+    },
     /// Read a group from the API server itself, because its watch may lag behind the pods'.
-    ReadGroup { kind: GroupKind, key: Key },
-    /// Set `PodScheduled=False` on a pod that is still at `version`, clear its nomination and,
-    /// if that worked, write one `FailedScheduling` Event. `first` is false if the condition is being
-    /// rewritten.
-    ReportWait { pod: Reference, version: Name, wait: Arc<Wait>, first: bool },
-    /// Set a native group's `PodGroupInitiallyScheduled`: true if there is no `wait`.
-    ReportGroup { group: Reference, wait: Option<Arc<Wait>> },
+    ReadGroup {
+        kind: GroupKind,
+        key: Key,
+    },
+    /// Set `PodScheduled=False` on a pod that is still at `version`, set or clear its nomination
+    /// and, if that worked, write one `FailedScheduling` Event. `first` is false if the condition
+    /// is being rewritten.
+    ReportWait {
+        pod: Reference,
+        version: Name,
+        wait: Arc<Wait>,
+        first: bool,
+        nominated: Option<Name>,
+    },
+    /// Set a native or composite group's `…InitiallyScheduled`: true if there is no `wait`.
+    ReportGroup {
+        kind: GroupKind,
+        group: Reference,
+        wait: Option<Arc<Wait>>,
+    },
+    /// Set `DisruptionTarget` on a native or composite group that is preempted whole.
+    ReportDisruption {
+        kind: GroupKind,
+        group: Reference,
+    },
+    /// Let the group's controller create its pods.
+    Admit {
+        kind: GroupKind,
+        group: Reference,
+    },
+    ReportQueue {
+        queue: Reference,
+        status: QueueStatus,
+    },
     /// Write an Event on a pod.
-    Notify { pod: Reference, notice: Notice },
+    Notify {
+        pod: Reference,
+        notice: Notice,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Eviction {
+    /// For a pod of higher priority in its queue.
+    Preemption,
+    /// For a queue that is below its quota or fair share.
+    Reclaim,
+    Move,
+    Release,
+    Drain,
+}
+
+impl Eviction {
+    /// Such a pod is deleted, having been chosen to spare disruption budgets where possible. All
+    /// others go through the Eviction API, which enforces them.
+    pub fn is_preemption(self) -> bool {
+        matches!(self, Self::Preemption | Self::Reclaim)
+    }
+}
+
+impl fmt::Display for Eviction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Preemption => "Preempted for work of a higher priority",
+            Self::Reclaim => "Preempted to return borrowed resources to another queue",
+            Self::Move => "Moved so that waiting work fits; room is held for its successor",
+            Self::Release => {
+                "Released: its gang has stayed below its minimum, and other work needs the room"
+            }
+            Self::Drain => "Evicted because its queue is being drained",
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -111,7 +111,7 @@ fn declared_by_pods<'a>(pods: impl Iterator<Item = &'a PodState>) -> Result<Gang
         .ok_or_else(|| invalid("no member has the annotation windlass.dev/min-count".into()))?;
     let keys = declared.iter().filter_map(|pod| pod.topology_key.as_ref());
     let topology_key = agreed("topology-key", keys)?.cloned();
-    Ok(GangPolicy { min_count, size: u32::MAX, topology_key, progress: None })
+    Ok(GangPolicy { min_count, size: u32::MAX, topology_key, ..GangPolicy::default() })
 }
 
 fn agreed<T: Ord + Copy + std::fmt::Display>(

@@ -85,6 +85,7 @@ impl Engine {
                     version: pod.version.clone(),
                     wait,
                     first: pod.reported.is_none(),
+                    nominated: None,
                 })
             }
             Task::ReportGroup(id) => self.group_report(*id),
@@ -117,7 +118,7 @@ impl Engine {
         // Another scheduler may be writing it too.
         let is_wholly_ours = gang.members.iter().all(|pod| self.pods[*pod].ours);
         let group = Reference { key: group.key.clone(), uid: group.uid.clone() };
-        is_wholly_ours.then_some(Action::ReportGroup { group, wait })
+        is_wholly_ours.then_some(Action::ReportGroup { kind: GroupKind::Native, group, wait })
     }
 
     pub(super) fn finish_report(&mut self, task: Task, message: Option<Name>, outcome: &Outcome) {

@@ -10,9 +10,6 @@ use crate::model::VolumeSource;
 use crate::object::{GroupKind, Key, Policy};
 use crate::{Action, ActionId, Notice, Outcome, Preparation, Reference, Wait};
 
-const RELEASE_MESSAGE: &str =
-    "Released: its gang has stayed below its minimum, and other work needs the room";
-
 impl Engine {
     pub(super) fn send_urgent(&mut self, actions: &mut Vec<(ActionId, Action)>) {
         while let Some(task) = self.outbox.pop_urgent() {
@@ -46,7 +43,12 @@ impl Engine {
             return None;
         }
         let marks = pod.link.as_ref().map(|link| link.declared.marks).unwrap_or_default();
-        Some(Action::Bind { pod: pod.reference.clone(), node: node.name.clone(), marks })
+        Some(Action::Bind {
+            pod: pod.reference.clone(),
+            node: node.name.clone(),
+            marks,
+            queue: None,
+        })
     }
 
     /// `None` if the write is already in place.
@@ -70,8 +72,8 @@ impl Engine {
         let Stage::Evict(evictions) = &self.operations.get(&unit)?.stage else { return None };
         let pod =
             self.pods.get(id).filter(|pod| pod.is_live() && evictions.remaining.contains(&id))?;
-        let (beneficiary, message) = (evictions.beneficiary.clone(), RELEASE_MESSAGE.into());
-        Some(Action::Evict { pod: pod.reference.clone(), beneficiary, message })
+        let (beneficiary, cause) = (evictions.beneficiary.clone(), crate::Eviction::Release);
+        Some(Action::Evict { pod: pod.reference.clone(), beneficiary, cause })
     }
 
     pub(super) fn finish_action(&mut self, id: ActionId, outcome: Outcome) {

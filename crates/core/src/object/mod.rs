@@ -6,6 +6,7 @@ mod group;
 mod labels;
 mod node;
 mod pod;
+mod queue;
 mod resources;
 mod storage;
 
@@ -18,6 +19,7 @@ pub use group::*;
 pub use labels::*;
 pub use node::*;
 pub use pod::*;
+pub use queue::*;
 pub use resources::*;
 pub use storage::*;
 
@@ -56,6 +58,8 @@ pub enum Kind {
     Pod,
     Namespace,
     Group(GroupKind),
+    Queue,
+    DisruptionBudget,
     VolumeClaim,
     Volume,
     StorageClass,
@@ -71,6 +75,8 @@ pub enum Object {
     Pod(Box<Pod>),
     Namespace(Namespace),
     Group(Group),
+    Queue(Queue),
+    DisruptionBudget(DisruptionBudget),
     VolumeClaim(VolumeClaim),
     Volume(Volume),
     StorageClass(StorageClass),
@@ -88,6 +94,8 @@ impl Object {
             Self::Pod(pod) => (Kind::Pod, pod.key.clone()),
             Self::Namespace(namespace) => (Kind::Namespace, global(&namespace.name)),
             Self::Group(group) => (Kind::Group(group.kind), group.key.clone()),
+            Self::Queue(queue) => (Kind::Queue, global(&queue.name)),
+            Self::DisruptionBudget(budget) => (Kind::DisruptionBudget, budget.key.clone()),
             Self::VolumeClaim(claim) => (Kind::VolumeClaim, claim.key.clone()),
             Self::Volume(volume) => (Kind::Volume, global(&volume.name)),
             Self::StorageClass(class) => (Kind::StorageClass, global(&class.name)),

@@ -1,4 +1,5 @@
 use std::net::IpAddr;
+use std::time::Duration;
 
 use super::{
     Key, Labels, Membership, Name, NodeSelector, NodeTerm, PodVolume, Resources, Selector,
@@ -32,6 +33,31 @@ pub struct Pod {
     pub protected: bool,
     /// The message of its `PodScheduled=False` condition.
     pub reported: Option<Name>,
+    pub standing: Standing,
+}
+
+/// What a pod may take from others, and what may be done to it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Standing {
+    /// From its own labels. Else its group's or its owner's applies.
+    pub queue: Option<Name>,
+    /// The queue that we stored when binding it, which no label changes.
+    pub charged_to: Option<Name>,
+    /// Another system has charged its quota, so it borrows without a queue of ours.
+    pub admitted_elsewhere: bool,
+    /// `preemptionPolicy: Never`.
+    pub never_preempts: bool,
+    /// It may run only within its queue's quota, and is never a victim.
+    pub not_preemptible: bool,
+    /// A mirror or DaemonSet pod, which is never a victim.
+    pub part_of_node: bool,
+    /// It has opted in to defragmentation.
+    pub movable: bool,
+    /// Its controller keeps it running for ever, as a Deployment does.
+    pub service: bool,
+    pub max_duration: Option<Duration>,
+    /// When it was bound or, failing that, started.
+    pub started: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

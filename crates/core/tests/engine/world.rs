@@ -118,7 +118,7 @@ impl World {
 
     fn perform(&mut self, action: &Action) -> Outcome {
         match action {
-            Action::Bind { pod, node, marks } => self.edit(&pod.key.name, |pod| {
+            Action::Bind { pod, node, marks, .. } => self.edit(&pod.key.name, |pod| {
                 assert!(pod.node.is_none(), "{} is bound twice", pod.key);
                 (pod.node, pod.phase) = (Some(node.clone()), Phase::Running);
                 pod.membership.iter_mut().for_each(|membership| membership.marks = *marks);
@@ -211,8 +211,7 @@ pub fn member(gang: &str, suffix: impl std::fmt::Display, min_count: u32, gpus: 
     let membership = Membership {
         gang: GangName { declared_by: None, name: gang.into(), run: "".into() },
         min_count: Some(min_count),
-        topology_key: None,
-        marks: Marks::default(),
+        ..Membership::default()
     };
     Pod {
         labels: [("app", gang)].into_iter().collect(),
@@ -240,6 +239,7 @@ pub fn group(kind: GroupKind, name: &str, min_count: u32) -> Group {
         policy: Policy::Gang(GangPolicy { min_count, size: min_count, ..GangPolicy::default() }),
         priority: None,
         condition: None,
+        context: GroupContext::default(),
     }
 }
 
