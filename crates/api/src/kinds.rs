@@ -159,6 +159,7 @@ impl KindInfo {
                 policy: Policy::Broken(problem),
                 priority: None,
                 condition: None,
+                context: Default::default(),
             }),
             _ => return Err(Malformed { key, version, cause }),
         };

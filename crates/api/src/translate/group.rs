@@ -26,7 +26,13 @@ pub fn job(job: &wire::Job) -> Group {
             }
             let progress =
                 Some(JobProgress { completions: spec.completions(), finished: status.finished() });
-            Policy::Gang(GangPolicy { min_count, size, topology_key, progress })
+            Policy::Gang(GangPolicy {
+                min_count,
+                size,
+                topology_key,
+                progress,
+                ..GangPolicy::default()
+            })
         }
         None if topology_key.is_some() => basic(topology_key),
         None => Policy::Independent,
@@ -83,11 +89,11 @@ pub fn coscheduling_group(declared: &wire::CoschedulingGroup) -> Group {
 }
 
 fn gang(min_count: u32, topology_key: Option<Name>) -> Policy {
-    Policy::Gang(GangPolicy { min_count, size: min_count, topology_key, progress: None })
+    Policy::Gang(GangPolicy { min_count, size: min_count, topology_key, ..GangPolicy::default() })
 }
 
 fn basic(topology_key: Option<Name>) -> Policy {
-    Policy::Gang(GangPolicy { min_count: 1, size: u32::MAX, topology_key, progress: None })
+    Policy::Gang(GangPolicy { min_count: 1, size: u32::MAX, topology_key, ..GangPolicy::default() })
 }
 
 fn group(kind: GroupKind, metadata: &Meta, policy: Policy, problems: Problems) -> Group {
@@ -98,5 +104,6 @@ fn group(kind: GroupKind, metadata: &Meta, policy: Policy, problems: Problems) -
         policy: problems.0.map_or(policy, Policy::Broken),
         priority: None,
         condition: None,
+        context: Default::default(),
     }
 }

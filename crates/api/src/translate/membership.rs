@@ -27,7 +27,13 @@ pub(super) fn membership(
         started_with: mark(keys::STARTED_WITH),
         deleted_successes: mark(keys::DELETED_SUCCESSES),
     };
-    Some(Membership { gang: gang?, min_count, topology_key: topology, marks })
+    Some(Membership {
+        gang: gang?,
+        min_count,
+        topology_key: topology,
+        marks,
+        ..Membership::default()
+    })
 }
 
 fn gang_name(pod: &wire::Pod, ours: bool) -> Option<GangName> {

@@ -29,6 +29,7 @@ impl Translator {
         Pod {
             key: metadata.key(),
             uid: metadata.uid.clone(),
+            standing: Default::default(),
             version: metadata.resource_version.clone(),
             created: metadata.created().unwrap_or_default(),
             labels: metadata.labels.to_labels(),
