@@ -9,6 +9,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
+use windlass_controller::Connection;
 
 /// Bad usage or input, as clap also has it. Status 1 is kept for findings.
 const FAILED: u8 = 2;
@@ -41,7 +42,12 @@ pub struct Global {
     pub output: output::Format,
 }
 
-#[allow(unreachable_code, unused_variables)]
+impl Global {
+    pub fn connection(&self) -> Connection {
+        Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
+    }
+}
+
 fn main() -> ExitCode {
     let cli = Cli::parse();
     // kube logs every failed request as an error, also those that are retried.

@@ -1,3 +1,4 @@
 //! The built binary against a real control plane, or a scripted one for the types that it lacks.
 
+mod run;
 pub mod support;

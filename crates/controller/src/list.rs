@@ -1,0 +1,72 @@
+//! A consistent, paged read of one kind.
+
+use std::time::Duration;
+
+use kube::api::ListParams;
+use kube::core::{ListMeta, Request};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use windlass_api::{KindInfo, Translator};
+use windlass_core::object::{Name, Object};
+
+use crate::resource::Resource;
+use crate::server::{Failure, Server};
+
+const PAGE_SIZE: u32 = 500;
+/// The API server's own limit.
+const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// One kind on one server.
+pub(crate) struct Source<'a> {
+    pub server: &'a Server,
+    pub translator: &'a Translator,
+    pub info: &'static KindInfo,
+    pub resource: Resource,
+}
+
+pub(crate) struct Page {
+    pub objects: Vec<Object>,
+    /// Asks for the next page, unless this is the last.
+    pub next: Option<String>,
+    /// Where a watch goes on from.
+    pub version: String,
+}
+
+/// Items stay text, so that a bad one spoils no other.
+#[derive(Deserialize)]
+struct List<'a> {
+    metadata: ListMeta,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+impl Source<'_> {
+    pub fn request(&self) -> Request {
+        Request::new(self.resource.collection_path(""))
+    }
+
+    /// Names no `resourceVersion`, so that no lagging cache can answer.
+    pub async fn page(&self, continue_token: Option<String>) -> Result<Page, Failure> {
+        let params = ListParams { limit: Some(PAGE_SIZE), continue_token, ..Default::default() };
+        let body = self.server.fetch(self.request().list(&params), PAGE_TIMEOUT).await?;
+        let List { metadata, items } = serde_json::from_slice(&body)?;
+        let decoded = items.iter().flatten().filter_map(|item| self.decode(item).0);
+        Ok(Page {
+            objects: decoded.collect(),
+            next: metadata.continue_.filter(|token| !token.is_empty()),
+            version: metadata.resource_version.unwrap_or_default(),
+        })
+    }
+
+    /// The object, unless it is malformed, and its `resourceVersion`, if that much can be read.
+    pub fn decode(&self, json: &RawValue) -> (Option<Object>, Name) {
+        match self.info.decode(json.get(), self.translator) {
+            Ok(decoded) => (Some(decoded.object), decoded.version),
+            Err(malformed) => {
+                let topic = format!("ignoring one of the {}", self.resource);
+                self.server.trouble.warn(topic, &malformed);
+                (None, malformed.version)
+            }
+        }
+    }
+}

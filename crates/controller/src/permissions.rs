@@ -1,0 +1,111 @@
+//! What `run` must be allowed, asked of the server before anything is done. `deploy/rbac.yaml`
+//! grants exactly this.
+
+use std::fmt;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+use windlass_core::object::{GroupKind, Key, Kind};
+
+use crate::Error;
+use crate::discovery::discover_all;
+use crate::resource::{EVENTS, LEASES, Resource};
+use crate::server::{Failure, REQUEST_TIMEOUT, Server, Verb};
+
+const REVIEWS: Resource = Resource::v1("authorization.k8s.io", "selfsubjectaccessreviews");
+const REVIEWS_AT_ONCE: usize = 8;
+
+/// What the actions need on a kind that is served, as verb and subresource. Each `get` is the look
+/// after a write whose fate is unknown, or a read past the watch.
+fn needed_by_actions(kind: Kind) -> &'static [(&'static str, &'static str)] {
+    match kind {
+        Kind::Pod => {
+            &[("get", ""), ("create", "binding"), ("create", "eviction"), ("patch", "status")]
+        }
+        Kind::Volume | Kind::VolumeClaim => &[("get", ""), ("patch", "")],
+        Kind::Group(GroupKind::Native) => &[("get", ""), ("patch", "status")],
+        Kind::Group(_) => &[("get", "")],
+        _ => &[],
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Permission {
+    verb: &'static str,
+    resource: Resource,
+    subresource: &'static str,
+    /// Its parts are empty for any namespace and any name.
+    object: Key,
+}
+
+impl Permission {
+    pub(crate) fn new(verb: &'static str, resource: Resource) -> Self {
+        Self { verb, resource, subresource: "", object: Key::default() }
+    }
+
+    async fn is_granted(&self, server: &Server) -> Result<bool, Failure> {
+        let review = json!({
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SelfSubjectAccessReview",
+            "spec": {"resourceAttributes": {
+                "verb": self.verb,
+                "group": self.resource.group,
+                "resource": self.resource.plural,
+                "subresource": self.subresource,
+                "namespace": self.object.namespace,
+                "name": self.object.name,
+            }},
+        });
+        let path = REVIEWS.collection_path("");
+        let answer = server.write(Verb::Create, &path, &review, REQUEST_TIMEOUT).await?;
+        Ok(serde_json::from_slice::<Value>(&answer)?["status"]["allowed"] == true)
+    }
+}
+
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.verb, self.resource)?;
+        let Key { namespace, name } = &self.object;
+        let parts = [("/", self.subresource), (" named ", name), (" in namespace ", namespace)];
+        let mut present = parts.into_iter().filter(|(_, part)| !part.is_empty());
+        present.try_for_each(|(lead, part)| write!(f, "{lead}{part}"))
+    }
+}
+
+pub(crate) async fn check(server: &Server, lease: Option<&Key>) -> Result<(), Error> {
+    let needed = needed(server, lease).await?;
+    let reviews = stream::iter(&needed).map(|permission| permission.is_granted(server));
+    let granted: Result<Vec<bool>, _> = reviews.buffered(REVIEWS_AT_ONCE).try_collect().await;
+    let url = server.url.to_string();
+    match granted {
+        Ok(granted) if granted.contains(&false) => {
+            let refused = needed.into_iter().zip(granted).filter(|(_, granted)| !granted);
+            Err(Error::Forbidden { url, missing: refused.map(|it| it.0).collect() })
+        }
+        Ok(_) => Ok(()),
+        Err(failure) if failure.code() == Some(403) => {
+            Err(Error::ReviewForbidden { url, cause: failure.to_string(), needed })
+        }
+        Err(failure) => Err(server.fatal("review our permissions", failure)),
+    }
+}
+
+async fn needed(server: &Server, lease: Option<&Key>) -> Result<Vec<Permission>, Error> {
+    let mut needed = Vec::new();
+    for (info, resource) in discover_all(server).await? {
+        let uses = [("list", ""), ("watch", "")].iter().chain(needed_by_actions(info.kind));
+        needed.extend(uses.map(|&(verb, subresource)| Permission {
+            subresource,
+            ..Permission::new(verb, resource)
+        }));
+    }
+    needed.push(Permission::new("create", EVENTS));
+    if let Some(lease) = lease {
+        // RBAC cannot confine `create` to a name.
+        let any = Key::new(lease.namespace.clone(), "");
+        for (verb, object) in [("get", lease), ("update", lease), ("create", &any)] {
+            needed.push(Permission { object: object.clone(), ..Permission::new(verb, LEASES) });
+        }
+    }
+    Ok(needed)
+}

@@ -1,0 +1,76 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use tokio::select;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::info;
+
+use crate::election::Elector;
+use crate::fence::Fence;
+use crate::server::Server;
+use crate::{Connection, Election, Error, permissions, term};
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub connection: Connection,
+    /// Pods with one of these as their `schedulerName` are ours.
+    pub scheduler_names: Vec<String>,
+    /// `None` schedules at once, trusting that no other replica does.
+    pub election: Option<Election>,
+    /// In place of the engine's grace period for gangs below their minimum.
+    pub release_after: Option<Duration>,
+}
+
+/// Schedules until SIGTERM or SIGINT. Fails only at the start: later trouble is logged and retried.
+pub async fn run(options: &Options) -> Result<(), Error> {
+    let stop = stop_signal().map_err(Error::Signals)?.shared();
+    let server = select! {
+        server = start(options) => server?,
+        () = stop.clone() => return Ok(()),
+    };
+    let Some(election) = &options.election else {
+        term::serve(&server, options, &Arc::default(), stop).await;
+        return Ok(());
+    };
+    let mut elector = Elector::new(server.clone(), election);
+    loop {
+        let deadline = select! {
+            biased;
+            () = stop.clone() => return Ok(()),
+            deadline = elector.acquire() => deadline?,
+        };
+        // A fence of its own, so that no write of an earlier term passes it.
+        let fence = Arc::new(Fence::default());
+        fence.close_at(deadline);
+        select! {
+            biased;
+            () = elector.keep(&fence, deadline) => continue,
+            () = term::serve(&server, options, &fence, stop.clone()) => {}
+        }
+        elector.release(&fence).await;
+        return Ok(());
+    }
+}
+
+async fn start(options: &Options) -> Result<Server, Error> {
+    let server = options.connection.open().await?;
+    permissions::check(&server, options.election.as_ref().map(|it| &it.lease)).await?;
+    info!(
+        "connected to {}, for pods that name {}",
+        server.url,
+        options.scheduler_names.join(" or ")
+    );
+    Ok(server)
+}
+
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

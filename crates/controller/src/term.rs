@@ -1,0 +1,79 @@
+//! One spell of scheduling, from fresh lists to the last write.
+
+use std::panic::resume_unwind;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::select;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+use tracing::{info, warn};
+use windlass_api::{KINDS, Translator};
+use windlass_core::{Engine, Event, Settings};
+
+use crate::Options;
+use crate::actions::{Executor, Reporter};
+use crate::discovery::Served;
+use crate::engine_thread::{self, Input, Output};
+use crate::fence::Fence;
+use crate::server::Server;
+use crate::watch::Watcher;
+
+/// Well within a pod's default grace period of 30 s.
+const DRAIN_LIMIT: Duration = Duration::from_secs(10);
+
+/// Schedules until `stop`, then drains. Dropping the future cancels every watch and write.
+/// A panic in the engine or in any task is a panic here.
+pub(crate) async fn serve(
+    server: &Server,
+    options: &Options,
+    fence: &Arc<Fence>,
+    stop: impl Future<Output = ()>,
+) {
+    let mut settings = Settings::default();
+    settings.repair_grace = options.release_after.or(settings.repair_grace);
+    let translator = Translator::new(&options.scheduler_names);
+    let lists = KINDS.iter().map(|info| Event::ListStarted(info.kind)).collect();
+    let (engine, mut outputs) = engine_thread::spawn(Engine::new(settings), lists);
+    let served = Arc::new(Served::default());
+    let executor = Arc::new(Executor {
+        server: server.clone(),
+        fence: fence.clone(),
+        served: served.clone(),
+        translator: translator.clone(),
+        reporter: Reporter::new(),
+    });
+    let watcher = Watcher { server: server.clone(), translator, served, engine: engine.clone() };
+    let mut tasks = JoinSet::new();
+    for info in KINDS {
+        tasks.spawn(watcher.clone().follow(info));
+    }
+
+    let mut drain_expired = pin!(async {
+        stop.await;
+        info!("stopping: finishing the writes in flight and the gangs being bound");
+        let _ = engine.send(Input::WindDown).await;
+        sleep(DRAIN_LIMIT).await;
+    });
+    loop {
+        select! {
+            output = outputs.recv() => match output.expect("the engine has panicked") {
+                Output::WoundDown => return,
+                Output::Actions(actions) => for (id, action) in actions {
+                    let (executor, engine) = (executor.clone(), engine.clone());
+                    tasks.spawn(async move {
+                        let finished = Event::Finished(id, executor.perform(&action).await);
+                        let _ = engine.send(Input::Events(vec![finished])).await;
+                    });
+                },
+            },
+            Some(ended) = tasks.join_next() => {
+                ended.unwrap_or_else(|error| resume_unwind(error.into_panic()));
+            }
+            () = &mut drain_expired => {
+                return warn!("stopped waiting after {DRAIN_LIMIT:?}; a successor finishes the rest");
+            }
+        }
+    }
+}

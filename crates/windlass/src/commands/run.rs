@@ -1,0 +1,67 @@
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::ArgAction;
+use windlass_controller::{Election, Options, is_object_name};
+use windlass_core::object::Key;
+
+use crate::Global;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Schedule the pods whose spec.schedulerName is this; may be repeated
+    #[arg(long, value_name = "NAME", default_value = "windlass", value_parser = name)]
+    scheduler_name: Vec<String>,
+    /// Schedule only while holding the Lease; turn off only if no other replica can be running
+    #[arg(
+        long,
+        value_name = "BOOL",
+        action = ArgAction::Set,
+        default_value_t = true,
+        num_args = 0..=1,
+        default_missing_value = "true"
+    )]
+    leader_elect: bool,
+    /// The Lease that replicas compete for
+    #[arg(long, value_name = "NAME", default_value = "windlass", value_parser = name)]
+    lease_name: String,
+    /// The namespace of that Lease
+    #[arg(long, value_name = "NAME", default_value = "kube-system", value_parser = name)]
+    lease_namespace: String,
+    /// How long other replicas wait for a leader that has fallen silent
+    #[arg(
+        long,
+        value_name = "SECONDS",
+        default_value_t = 15,
+        value_parser = clap::value_parser!(u16).range(3..=600)
+    )]
+    lease_seconds: u16,
+    /// Shortens the five minutes before a broken gang may be released, for tests
+    #[arg(long, value_name = "SECONDS", hide = true)]
+    release_after: Option<u32>,
+}
+
+fn name(text: &str) -> Result<String, &'static str> {
+    let rule = "a name has at most 253 lower-case letters, digits, '-' and '.', and starts and \
+                ends with a letter or digit";
+    is_object_name(text).then(|| text.into()).ok_or(rule)
+}
+
+pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
+    anyhow::ensure!(
+        global.namespace.is_none(),
+        "run schedules every namespace, so it takes no --namespace; for the Lease, use \
+         --lease-namespace"
+    );
+    let lease = Key::new(args.lease_namespace, args.lease_name);
+    let options = Options {
+        connection: global.connection(),
+        scheduler_names: args.scheduler_name,
+        election: args
+            .leader_elect
+            .then_some(Election { lease, lease_seconds: args.lease_seconds }),
+        release_after: args.release_after.map(|seconds| Duration::from_secs(seconds.into())),
+    };
+    super::block_on(windlass_controller::run(&options))??;
+    Ok(ExitCode::SUCCESS)
+}
