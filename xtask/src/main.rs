@@ -1,1 +1,44 @@
-fn main() {}
+//! Project tasks, run as `cargo xtask`.
+
+mod bench;
+mod cargo;
+mod sandbox;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Install the control plane if need be, and run every test
+    Test {
+        /// Passed to `cargo test`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+    /// Run Windlass on a local control plane with fake GPU nodes, until Ctrl-C
+    Sandbox,
+    /// Measure Windlass beside its peers
+    Bench(bench::Args),
+    /// The benchmarks' reference client, which they start as a process of its own
+    #[command(hide = true)]
+    BindBlindly(bench::blind::Args),
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Test { args } => {
+            // Here, and not in the first test, the download's progress and errors are in plain view.
+            windlass_testbed::install::ensure_installed()?;
+            cargo::run(
+                cargo::command()
+                    .args(["test", "--workspace", "--locked", "--no-fail-fast"])
+                    .args(args),
+            )
+        }
+        Task::Sandbox => sandbox::run().await,
+        Task::Bench(args) => bench::run(args).await,
+        Task::BindBlindly(args) => bench::blind::run(args).await,
+    }
+}

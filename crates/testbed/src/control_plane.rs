@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow};
+use k8s_openapi::ByteString;
 use ring::rand::{self, SystemRandom};
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -34,11 +35,20 @@ pub struct Options {
     pub restore: Option<PathBuf>,
 }
 
+/// What etcd has been asked to keep.
+#[derive(Clone, Copy)]
+pub struct Stored {
+    /// Grows by one with each write of any object.
+    pub writes: usize,
+    pub events: usize,
+}
+
 /// A running control plane, ended on drop. It dereferences to the administrator's [`Cluster`].
 pub struct ControlPlane {
     controller_manager: Option<Process>,
     api_server: Process,
     etcd: Process,
+    etcd_client: kube::Client,
     cluster: Cluster,
     programs: PathBuf,
     options: Options,
@@ -154,7 +164,9 @@ impl ControlPlane {
             )
         })?;
         let cluster = Cluster::new(client, kubeconfig, scratch);
+        let etcd_client = kube::Config::new(etcd_url.parse()?).try_into()?;
         Ok(Self {
+            etcd_client,
             controller_manager: None,
             api_server,
             etcd,
@@ -189,6 +201,11 @@ impl ControlPlane {
         self.spawn(self.component("kube-scheduler").arg("--config").arg(path))
     }
 
+    /// The folder that holds `kubectl` and the other programs.
+    pub fn programs(&self) -> &Path {
+        &self.programs
+    }
+
     /// A `kubectl` command that acts as the administrator.
     pub fn kubectl(&self) -> Command {
         let mut command = Command::new(self.programs.join("kubectl"));
@@ -218,6 +235,22 @@ impl ControlPlane {
 
     pub fn api_server(&mut self) -> &mut Process {
         &mut self.api_server
+    }
+
+    /// Asks etcd directly, so that a benchmark can follow progress without loading the API server.
+    pub async fn stored(&self) -> Result<Stored> {
+        let [key, range_end] =
+            ["/registry/events/", "/registry/events0"].map(|key| ByteString(key.into()));
+        let range =
+            json!({"key": key, "range_end": range_end, "count_only": true, "serializable": true});
+        let request = http::Request::post("/v3/kv/range").body(range.to_string().into_bytes())?;
+        let reply: Value = self.etcd_client.request(request).await?;
+        // etcd writes numbers as strings, and leaves zeros out.
+        let number = |value: &Value| value.as_str().unwrap_or("0").parse();
+        Ok(Stored {
+            writes: number(&reply["header"]["revision"])?,
+            events: number(&reply["count"])?,
+        })
     }
 
     /// Ends the control plane and copies its data to `folder`, for [`Options::restore`].

@@ -26,7 +26,7 @@ mod scripted;
 mod windlass;
 
 pub use cluster::{Cluster, PodExt, connect, until};
-pub use control_plane::{ControlPlane, Options};
+pub use control_plane::{ControlPlane, Options, Stored};
 pub use kubelets::Kubelets;
 pub use process::Process;
 pub use scripted::{Fault, Hold, Request, Scripted};

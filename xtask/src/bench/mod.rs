@@ -1,0 +1,89 @@
+//! Benchmarks. Results go to standard output as Markdown tables, and progress to standard error.
+
+mod backlog;
+pub mod blind;
+mod contender;
+mod throughput;
+mod usage;
+mod workloads;
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use crate::cargo;
+use contender::Contender;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Which to run [default: all]
+    benchmarks: Vec<Benchmark>,
+    /// Nodes, in place of the workload's own number
+    #[arg(long)]
+    nodes: Option<usize>,
+    /// Pods, in place of the workload's own number
+    #[arg(long)]
+    pods: Option<usize>,
+    /// Run only these schedulers
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Contender>,
+    /// Keep each workload's objects in this folder, so that later runs need not create them
+    #[arg(long)]
+    data: Option<PathBuf>,
+    /// Build nothing: measure the `windlass` that is beside this program
+    #[arg(long)]
+    prebuilt: bool,
+    /// An argument for `windlass run`; repeatable
+    #[arg(long, allow_hyphen_values = true)]
+    windlass_arg: Vec<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Benchmark {
+    /// Pods of 36 sizes, with 0 to 4 GPUs
+    Mixed,
+    /// 20 apps with host anti-affinity and zone spread
+    Spread,
+    /// Latency and idle CPU behind pods that cannot fit
+    Backlog,
+    /// The engine alone, with no API server
+    Engine,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    if !args.prebuilt {
+        // The reference client and the stopwatch have to be optimised too.
+        let xtask = cargo::build("release")?.join("xtask");
+        return cargo::run(Command::new(xtask).args(env::args_os().skip(1)).arg("--prebuilt"));
+    }
+    for benchmark in
+        if args.benchmarks.is_empty() { Benchmark::value_variants() } else { &args.benchmarks }
+    {
+        match benchmark {
+            Benchmark::Mixed => throughput::run(&workloads::MIXED, &args).await?,
+            Benchmark::Spread => throughput::run(&workloads::SPREAD, &args).await?,
+            Benchmark::Backlog => backlog::run(&args).await?,
+            Benchmark::Engine => {
+                cargo::run(cargo::command().args(["bench", "--locked", "-p", "windlass-core"]))?
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Args {
+    fn contenders(&self) -> impl Iterator<Item = Contender> {
+        Contender::value_variants()
+            .iter()
+            .copied()
+            .filter(|it| self.only.is_empty() || self.only.contains(it))
+    }
+}
+
+/// Starts a Markdown table, whose rows the caller prints as they are measured.
+fn print_heading(title: &str, columns: &[&str]) {
+    println!("\n{title}\n\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
+}
