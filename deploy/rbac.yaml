@@ -15,7 +15,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, delete] # delete is for preemption
   - apiGroups: [""]
     resources: [pods/binding, pods/eviction]
     verbs: [create]

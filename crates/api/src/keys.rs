@@ -11,12 +11,15 @@ pub const MIN_COUNT: &str = "windlass.dev/min-count";
 pub const TOPOLOGY_KEY: &str = "windlass.dev/topology-key";
 pub const STARTED_WITH: &str = "windlass.dev/started-with";
 pub const DELETED_SUCCESSES: &str = "windlass.dev/deleted-successes";
+/// The queue that a pod was charged to when it was bound.
+pub const BOUND_QUEUE: &str = "windlass.dev/bound-queue";
 
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 /// The type of a native group's condition.
 pub const GROUP_SCHEDULED: &str = "PodGroupInitiallyScheduled";
+pub const COMPOSITE_SCHEDULED: &str = "CompositePodGroupInitiallyScheduled";
 
 pub(crate) const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 pub(crate) const BETA_STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";

@@ -19,11 +19,17 @@ const REVIEWS_AT_ONCE: usize = 8;
 /// after a write whose fate is unknown, or a read past the watch.
 fn needed_by_actions(kind: Kind) -> &'static [(&'static str, &'static str)] {
     match kind {
-        Kind::Pod => {
-            &[("get", ""), ("create", "binding"), ("create", "eviction"), ("patch", "status")]
-        }
+        Kind::Pod => &[
+            ("get", ""),
+            ("create", "binding"),
+            ("create", "eviction"),
+            ("delete", ""),
+            ("patch", "status"),
+        ],
         Kind::Volume | Kind::VolumeClaim => &[("get", ""), ("patch", "")],
-        Kind::Group(GroupKind::Native) => &[("get", ""), ("patch", "status")],
+        Kind::Group(GroupKind::Native | GroupKind::Composite) => {
+            &[("get", ""), ("patch", "status")]
+        }
         Kind::Group(_) => &[("get", "")],
         _ => &[],
     }

@@ -79,6 +79,7 @@ impl From<serde_json::Error> for Failure {
 pub(crate) enum Verb {
     Create,
     Update,
+    Delete,
     /// Replaces lists.
     MergePatch,
     /// Merges the lists of built-in kinds by their keys, such as conditions by type.
@@ -121,6 +122,7 @@ impl Server {
         let (method, content_type) = match verb {
             Verb::Create => (Method::POST, "application/json"),
             Verb::Update => (Method::PUT, "application/json"),
+            Verb::Delete => (Method::DELETE, "application/json"),
             Verb::MergePatch => (Method::PATCH, "application/merge-patch+json"),
             Verb::StrategicPatch => (Method::PATCH, "application/strategic-merge-patch+json"),
         };

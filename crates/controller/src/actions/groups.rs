@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 use windlass_api::KindInfo;
-use windlass_api::keys::GROUP_SCHEDULED;
+use windlass_api::keys::{COMPOSITE_SCHEDULED, GROUP_SCHEDULED};
 use windlass_core::object::{GroupKind, Key, Kind, Object};
 use windlass_core::{Outcome, Reference, Wait};
 
@@ -23,23 +23,29 @@ impl Executor {
     }
 
     /// Reads first, because only the server knows whether the condition is true already.
-    pub(super) async fn report_group(&self, group: &Reference, wait: Option<&Wait>) -> Step {
-        let resource = self.served.get(Kind::Group(GroupKind::Native)).ok_or(Outcome::Gone)?;
+    pub(super) async fn report_group(
+        &self,
+        kind: GroupKind,
+        group: &Reference,
+        wait: Option<&Wait>,
+    ) -> Step {
+        let resource = self.served.get(Kind::Group(kind)).ok_or(Outcome::Gone)?;
         let target = Target::new("write a PodGroup's status", resource, group);
         let current = self.read(&target).await?;
-        let Some(wanted) = next_condition(&current, wait) else { return Ok(()) };
+        let Some(wanted) = next_condition(kind, &current, wait) else { return Ok(()) };
         let version = current["metadata"]["resourceVersion"].as_str().unwrap_or_default();
         let patch = json!({
             "metadata": {"uid": group.uid, "resourceVersion": version},
             "status": {"conditions": [wanted]},
         });
-        let is_reported = |group: &Value| next_condition(group, wait).is_none();
+        let is_reported = |group: &Value| next_condition(kind, group, wait).is_none();
         self.write(&target.at(version), Verb::StrategicPatch, "/status", &patch, is_reported).await
     }
 }
 
 /// `None` if the group says this already, or has been scheduled: that never reverts.
-fn next_condition(group: &Value, wait: Option<&Wait>) -> Option<Value> {
+fn next_condition(kind: GroupKind, group: &Value, wait: Option<&Wait>) -> Option<Value> {
+    let name = if kind == GroupKind::Composite { COMPOSITE_SCHEDULED } else { GROUP_SCHEDULED };
     let (status, reason) = match wait {
         None => ("True", "Scheduled"),
         Some(wait) if wait.reason() == "SchedulerError" => ("False", "SchedulerError"),
@@ -47,13 +53,13 @@ fn next_condition(group: &Value, wait: Option<&Wait>) -> Option<Value> {
         Some(_) => ("False", "Unschedulable"),
     };
     let message = wait.map_or("Enough of the group's pods have a node".into(), Wait::to_string);
-    let old = condition(group, GROUP_SCHEDULED);
+    let old = condition(group, name);
     if old.is_some_and(|old| old["status"] == "True" || old["message"] == message) {
         return None;
     }
     let since = old.filter(|old| old["status"] == status).map(|old| &old["lastTransitionTime"]);
     Some(json!({
-        "type": GROUP_SCHEDULED,
+        "type": name,
         "status": status,
         "reason": reason,
         "message": message,
@@ -76,14 +82,17 @@ mod tests {
 
     #[test]
     fn a_scheduled_group_never_reverts() {
-        assert_eq!(next_condition(&group("True"), Some(&WAIT)), None);
+        assert_eq!(next_condition(GroupKind::Native, &group("True"), Some(&WAIT)), None);
     }
 
     #[test]
     fn a_new_message_keeps_the_transition_time_and_an_upstream_reason() {
-        let next = next_condition(&group("False"), Some(&WAIT)).unwrap();
+        let next = next_condition(GroupKind::Native, &group("False"), Some(&WAIT)).unwrap();
         assert_eq!(next["reason"], "Unschedulable");
         assert_eq!(next["lastTransitionTime"], "then");
-        assert_ne!(next_condition(&group("False"), None).unwrap()["lastTransitionTime"], "then");
+        assert_ne!(
+            next_condition(GroupKind::Native, &group("False"), None).unwrap()["lastTransitionTime"],
+            "then"
+        );
     }
 }

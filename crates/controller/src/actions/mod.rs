@@ -3,6 +3,7 @@
 //! A new action needs an arm in [`Executor::perform`] and what it uses in `permissions.rs`.
 
 mod events;
+mod evictions;
 mod groups;
 mod pods;
 mod volumes;
@@ -59,7 +60,9 @@ impl<'a> Target<'a> {
 impl Executor {
     pub async fn perform(&self, action: &Action) -> Outcome {
         let step = match action {
-            Action::Bind { pod, node, marks } => self.bind(pod, node, *marks).await,
+            Action::Bind { pod, node, marks, queue } => {
+                self.bind(pod, node, *marks, queue.as_deref()).await
+            }
             Action::ClaimVolume { volume, version, claim } => {
                 self.claim_volume(volume, version, claim).await
             }
@@ -67,17 +70,22 @@ impl Executor {
                 self.provision_volume(claim, version, node).await
             }
             // Boxed, or each binding's task would be as large as this rare one.
-            Action::Evict { pod, beneficiary, message } => {
-                Box::pin(self.evict(pod, beneficiary, message)).await
+            Action::Evict { pod, beneficiary, cause } => {
+                Box::pin(self.evict(pod, beneficiary, *cause)).await
             }
             Action::Mark { pod, marks } => self.mark(pod, *marks).await,
             Action::ReadGroup { kind, key } => {
                 return self.read_group(*kind, key).await.unwrap_or_else(|outcome| outcome);
             }
-            Action::ReportWait { pod, version, wait, first } => {
-                self.report_wait(pod, version, wait, *first).await
+            Action::ReportWait { pod, version, wait, first, nominated } => {
+                self.report_wait(pod, version, wait, *first, nominated.as_deref()).await
             }
-            Action::ReportGroup { group, wait } => self.report_group(group, wait.as_deref()).await,
+            Action::ReportGroup { kind, group, wait } => {
+                self.report_group(*kind, group, wait.as_deref()).await
+            }
+            Action::ReportDisruption { .. } | Action::Admit { .. } | Action::ReportQueue { .. } => {
+                Err(Outcome::Refused("this write is not implemented".into()))
+            }
             Action::Notify { pod, notice } => self.notify(pod, notice).await,
         };
         step.err().unwrap_or(Outcome::Done)

@@ -1,23 +1,30 @@
 use serde_json::{Value, json};
-use tracing::{debug, info};
-use windlass_api::keys::annotations;
-use windlass_core::object::{Key, Marks};
-use windlass_core::{Outcome, Reference, Wait};
+use tracing::debug;
+use windlass_api::keys::{BOUND_QUEUE, annotations};
+use windlass_core::object::Marks;
+use windlass_core::{Reference, Wait};
 
 use super::events::Note;
 use super::{Executor, Step, Target, condition, now};
 use crate::resource::PODS;
-use crate::server::{Failure, Verb};
+use crate::server::Verb;
 
 const SCHEDULED: &str = "PodScheduled";
-const DISRUPTION_TARGET: &str = "DisruptionTarget";
 
 impl Executor {
-    pub(super) async fn bind(&self, pod: &Reference, node: &str, marks: Marks) -> Step {
+    pub(super) async fn bind(
+        &self,
+        pod: &Reference,
+        node: &str,
+        marks: Marks,
+        queue: Option<&str>,
+    ) -> Step {
+        let mut annotations = annotations(marks);
+        annotations.extend(queue.map(|queue| (BOUND_QUEUE, queue.into())));
         let binding = json!({
             "apiVersion": "v1",
             "kind": "Binding",
-            "metadata": {"name": pod.key.name, "uid": pod.uid, "annotations": annotations(marks)},
+            "metadata": {"name": pod.key.name, "uid": pod.uid, "annotations": annotations},
             "target": {"kind": "Node", "name": node},
         });
         let is_bound = |pod: &Value| pod["spec"]["nodeName"].is_string();
@@ -44,6 +51,7 @@ impl Executor {
         version: &str,
         wait: &Wait,
         first: bool,
+        nominated: Option<&str>,
     ) -> Step {
         let message = wait.to_string();
         let mut refusal = json!({"type": SCHEDULED, "status": "False", "reason": wait.reason(), "message": message});
@@ -52,7 +60,7 @@ impl Executor {
         }
         let patch = json!({
             "metadata": {"uid": pod.uid, "resourceVersion": version},
-            "status": {"nominatedNodeName": null, "conditions": [refusal]},
+            "status": {"nominatedNodeName": nominated, "conditions": [refusal]},
         });
         let is_reported =
             |pod: &Value| condition(pod, SCHEDULED).is_some_and(|it| it["message"] == message);
@@ -61,76 +69,5 @@ impl Executor {
         // The condition stands whether or not its Event gets through.
         let _ = self.record(pod, Note::failed_scheduling(&message, version)).await;
         Ok(())
-    }
-
-    /// The dry run comes first because a Job's `podFailurePolicy` reads `DisruptionTarget`: a pod
-    /// that its disruption budget protects must not be left carrying it.
-    pub(super) async fn evict(&self, pod: &Reference, beneficiary: &Key, message: &str) -> Step {
-        let target = Target::new("evict a pod", PODS, pod);
-        self.request_eviction(&target, pod, "?dryRun=All").await?;
-        self.set_disruption_target(&target, "True", message).await?;
-        let result = self.request_eviction(&target, pod, "").await;
-        match result {
-            Ok(()) => {
-                info!("evicted {} for {beneficiary}: {message}", pod.key);
-                let _ = self.record(pod, Note::preempted(message)).await;
-            }
-            // Should this fail, the disruption controller clears the condition in two minutes.
-            Err(Outcome::Refused(_)) => {
-                let _ = self.set_disruption_target(&target, "False", "Eviction was refused").await;
-            }
-            Err(_) => {}
-        }
-        result
-    }
-
-    async fn request_eviction(&self, target: &Target<'_>, pod: &Reference, query: &str) -> Step {
-        let eviction = json!({
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": pod.key.name, "namespace": pod.key.namespace},
-            "deleteOptions": {"preconditions": {"uid": pod.uid}},
-        });
-        let path = format!("{}/eviction{query}", target.path);
-        let Err(failure) = self.send(Verb::Create, &path, &eviction).await else { return Ok(()) };
-        // The engine shows these words to the beneficiary, so they must not name the victim.
-        if breaks_budget(&failure) {
-            let cause = format!("a disruption budget protects {}", pod.key);
-            self.server.trouble.warn(format!("cannot {}", target.task), cause);
-            return Err(Outcome::Refused("a disruption budget forbids an eviction".into()));
-        }
-        let is_terminating = |pod: &Value| !pod["metadata"]["deletionTimestamp"].is_null();
-        self.investigate(target, failure, is_terminating).await.map_err(anonymous)
-    }
-
-    async fn set_disruption_target(&self, target: &Target<'_>, status: &str, why: &str) -> Step {
-        let patch = json!({
-            "metadata": {"uid": target.uid},
-            "status": {"conditions": [{
-                "type": DISRUPTION_TARGET,
-                "status": status,
-                "reason": "PreemptionByScheduler",
-                "message": why,
-                "lastTransitionTime": now(),
-            }]},
-        });
-        let is_set = |pod: &Value| {
-            condition(pod, DISRUPTION_TARGET).is_some_and(|it| it["status"] == status)
-        };
-        self.write(target, Verb::StrategicPatch, "/status", &patch, is_set).await.map_err(anonymous)
-    }
-}
-
-/// A budget refuses with 429, like throttling, or 403. Only the cause tells them apart.
-fn breaks_budget(failure: &Failure) -> bool {
-    let Failure::Status { status, .. } = failure else { return false };
-    status.details.iter().flat_map(|it| &it.causes).any(|cause| cause.reason == "DisruptionBudget")
-}
-
-fn anonymous(outcome: Outcome) -> Outcome {
-    match outcome {
-        Outcome::Refused(_) => Outcome::Refused("an eviction was not allowed".into()),
-        Outcome::Uncertain(_) => Outcome::Uncertain("an eviction failed".into()),
-        other => other,
     }
 }
