@@ -1,7 +1,7 @@
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
-use kube::api::WatchParams;
+use kube::api::{ListParams, WatchEvent, WatchParams};
 
 use super::*;
 
@@ -11,9 +11,11 @@ const MEMBERS: usize = 500;
 async fn start_binding_a_large_gang(plane: &ControlPlane, args: &[&str]) -> Result<Windlass> {
     plane.create_unordered(nodes(63, 8).into_iter().chain(gang("train", MEMBERS, 1))).await?;
     let params = WatchParams::default().fields("spec.nodeName!=");
-    let mut bindings = Api::<Pod>::all(plane.client()).watch(&params, "0").await?.boxed();
+    let api = Api::<Pod>::all(plane.client());
+    let now = api.list(&ListParams::default().limit(1)).await?.metadata.resource_version.unwrap();
+    let mut bindings = api.watch(&params, &now).await?.boxed();
     let windlass = Windlass::run_with(BINARY, plane, plane.kubeconfig(), args)?;
-    bindings.try_next().await?.expect("a pod is bound before the watch ends");
+    while !matches!(bindings.next().await.expect("the watch lasts")?, WatchEvent::Added(_)) {}
     Ok(windlass)
 }
 
