@@ -9,6 +9,7 @@ pub const GROUP: &str = "windlass.dev";
 pub const GANG: &str = "windlass.dev/gang";
 pub const MIN_COUNT: &str = "windlass.dev/min-count";
 pub const TOPOLOGY_KEY: &str = "windlass.dev/topology-key";
+pub const MAX_DURATION: &str = "windlass.dev/max-duration";
 pub const STARTED_WITH: &str = "windlass.dev/started-with";
 pub const DELETED_SUCCESSES: &str = "windlass.dev/deleted-successes";
 /// The queue that a pod was charged to when it was bound.

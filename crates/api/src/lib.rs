@@ -5,9 +5,11 @@
 
 pub mod keys;
 mod kinds;
+pub mod manifest;
 mod quantity;
 pub mod translate;
 pub mod wire;
+pub mod workload;
 
 pub use kinds::{Decoded, KINDS, KindInfo, Malformed};
 pub use quantity::{Quantity, QuantityError};

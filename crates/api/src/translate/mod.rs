@@ -11,9 +11,11 @@ mod selector;
 mod storage;
 
 pub use group::{coscheduling_group, job, pod_group};
+pub(crate) use node::node_rules;
 pub use node::{namespace, node};
 pub use requests::resources;
 pub use selector::{label_selector, node_selector};
+pub(crate) use storage::ephemeral_claims;
 pub use storage::{
     claim, csi_driver, csi_node, storage_capacity, storage_class, volume, volume_attachment,
 };

@@ -36,7 +36,7 @@ pub fn namespace(namespace: &wire::Header) -> Namespace {
     Namespace { name: metadata.name.clone(), labels: metadata.labels.to_labels() }
 }
 
-pub(super) fn node_rules(spec: &wire::PodSpec, problems: &mut Problems) -> NodeRules {
+pub(crate) fn node_rules(spec: &wire::PodSpec, problems: &mut Problems) -> NodeRules {
     let none = k8s::NodeAffinity::default();
     let affinity = spec.affinity.as_ref().and_then(|a| a.node_affinity.as_ref()).unwrap_or(&none);
     let required = affinity.required_during_scheduling_ignored_during_execution.as_ref();

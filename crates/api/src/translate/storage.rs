@@ -20,8 +20,7 @@ pub(super) fn pod_volumes(pod: &wire::Pod) -> Vec<PodVolume> {
             return Some(PodVolume::Claim { name: claim.claim_name.clone(), ephemeral: false });
         }
         if source.ephemeral.is_some() {
-            let name = format!("{}-{}", pod.metadata.name, source.name).into();
-            return Some(PodVolume::Claim { name, ephemeral: true });
+            return Some(PodVolume::Claim { name: ephemeral_name(pod, source), ephemeral: true });
         }
         let (driver, disk) = (source.migrated_disk())
             .or_else(|| Some((ISCSI, source.iscsi.as_deref()?)))
@@ -34,6 +33,19 @@ pub(super) fn pod_volumes(pod: &wire::Pod) -> Vec<PodVolume> {
         Some(PodVolume::Disk { disk: attachable(driver, disk), sharing })
     };
     pod.spec.volumes.iter().filter_map(volume).collect()
+}
+
+/// The claims that a controller would make for the pod's ephemeral volumes.
+pub(crate) fn ephemeral_claims(pod: &wire::Pod) -> impl Iterator<Item = VolumeClaim> {
+    pod.spec.volumes.iter().filter_map(|source| {
+        let template = &source.ephemeral.as_ref()?.volume_claim_template;
+        let made = template.instance(ephemeral_name(pod, source), &pod.metadata);
+        Some(VolumeClaim { owner: Some(pod.metadata.uid.clone()), ..claim(&made) })
+    })
+}
+
+fn ephemeral_name(pod: &wire::Pod, source: &wire::VolumeSource) -> Name {
+    format!("{}-{}", pod.metadata.name, source.name).into()
 }
 
 const ISCSI: &str = "kubernetes.io/iscsi";

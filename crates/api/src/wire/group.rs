@@ -106,7 +106,7 @@ impl JobStatus {
 }
 
 /// The first and last index of each part of a list such as `1,3-5`.
-pub(crate) fn intervals(indexes: &str) -> impl Iterator<Item = (u32, u32)> {
+pub fn intervals(indexes: &str) -> impl Iterator<Item = (u32, u32)> {
     indexes.split(',').filter_map(|part| {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
         Some((first.parse().ok()?, last.parse().ok()?))

@@ -1,8 +1,11 @@
-use jiff::Timestamp;
+use std::time::Duration;
+
+use jiff::{Span, SpanRelativeTo, Timestamp};
 use windlass_core::Time;
 use windlass_core::object::{Key, Name};
 
 use super::{Annotations, Strings, shared};
+use crate::keys;
 
 wire! {
     /// An object of any kind.
@@ -46,6 +49,23 @@ impl Meta {
 
     pub fn created(&self) -> Option<Time> {
         self.creation_timestamp.map(|moment| Time(moment.as_millisecond()))
+    }
+
+    /// The max-duration annotation, such as `90m` or `2d`. An unreadable one means endless.
+    pub fn max_duration(&self) -> Option<Duration> {
+        let span: Span = self.annotations.text(keys::MAX_DURATION)?.parse().ok()?;
+        span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+    }
+
+    /// Gives an object that no API server has seen a UID, the same one in every run.
+    pub fn default_uid(&mut self, kind: &str) {
+        let uid = |kind: &str, name: &str| format!("{kind}/{}/{name}", self.namespace).into();
+        for owner in self.owner_references.iter_mut().filter(|owner| owner.uid.is_empty()) {
+            owner.uid = uid(&owner.kind, &owner.name);
+        }
+        if self.uid.is_empty() {
+            self.uid = uid(kind, &self.name);
+        }
     }
 
     pub fn controller(&self) -> Option<&OwnerReference> {

@@ -24,19 +24,23 @@ macro_rules! wire {
     )*};
 }
 
+mod admission;
 mod group;
 mod map;
 mod meta;
 mod node;
 mod pod;
 mod storage;
+mod workload;
 
+pub use admission::*;
 pub use group::*;
 pub use map::*;
 pub use meta::*;
 pub use node::*;
 pub use pod::*;
 pub use storage::*;
+pub use workload::*;
 
 use serde::de::{Deserialize, Deserializer, Visitor};
 

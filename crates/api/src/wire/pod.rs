@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Affinity, Toleration, TopologySpreadConstraint};
 use windlass_core::object::Name;
@@ -98,6 +100,13 @@ wire! {
 
     pub struct Terminated {
         pub finished_at: Option<Timestamp>,
+    }
+}
+
+impl PodSpec {
+    /// How long the pod may run: its max-duration annotation, else `activeDeadlineSeconds`.
+    pub fn max_duration(&self, metadata: &Meta) -> Option<Duration> {
+        metadata.max_duration().or(self.active_deadline_seconds.map(Duration::from_secs))
     }
 }
 

@@ -193,6 +193,17 @@ wire! {
     }
 }
 
+impl Claim {
+    /// A claim for `pod`, made from this template.
+    pub fn instance(&self, name: impl Into<Name>, pod: &Meta) -> Self {
+        let mut claim = self.clone();
+        claim.metadata.name = name.into();
+        claim.metadata.namespace = pod.namespace.clone();
+        claim.metadata.default_uid("PersistentVolumeClaim");
+        claim
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub enum AccessMode {
     ReadWriteOnce,

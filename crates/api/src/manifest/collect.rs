@@ -1,0 +1,358 @@
+//! From documents to objects. Defaults wait for the end, because their sources may come last.
+
+use std::any::Any;
+use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::de::DeserializeOwned;
+use windlass_core::object::{Key, Kind, Name, Namespace, Object};
+
+use super::admission::requests_from_limits;
+use super::{Dated, Document, Error, Manifests, Options, Piece, volumes};
+use crate::kinds::Parsed;
+use crate::wire::{self, Meta, shared};
+use crate::workload::{Controller, Workload};
+use crate::{KINDS, KindInfo, keys, translate};
+
+const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+
+/// The kinds that only shape other objects, by group.
+const SUPPORTING: [(&str, &str); 4] = [
+    ("scheduling.k8s.io", "PriorityClass"),
+    ("scheduling.k8s.io", "Workload"),
+    ("node.k8s.io", "RuntimeClass"),
+    ("", "LimitRange"),
+];
+
+pub(super) struct Collector<'a> {
+    options: &'a Options,
+    result: Manifests,
+    objects: Vec<Stage>,
+    /// Items that wait for their list to say what they are.
+    untyped: Vec<Document>,
+    native_workloads: Vec<wire::NativeWorkload>,
+    /// By API group and kind.
+    seen: FxHashMap<(Name, Key), Origin>,
+    generated_names: u32,
+}
+
+enum Stage {
+    Parsed(Box<dyn Parsed>),
+    Translated(Box<Dated>),
+}
+
+struct Origin {
+    file: Name,
+    line: u64,
+    fingerprint: u64,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(options: &'a Options) -> Self {
+        Self {
+            options,
+            result: Manifests::default(),
+            objects: Vec::new(),
+            untyped: Vec::new(),
+            native_workloads: Vec::new(),
+            seen: FxHashMap::default(),
+            generated_names: 0,
+        }
+    }
+
+    pub fn add(&mut self, piece: Piece) -> Result<(), Error> {
+        match piece {
+            Piece::Item(item) if item.kind.is_empty() => self.untyped.push(item),
+            Piece::Whole(document) | Piece::Item(document) => self.add_document(document)?,
+            Piece::List(list) => {
+                list.parse(|_| Ok(()))?;
+                for mut item in std::mem::take(&mut self.untyped) {
+                    item.kind = list.kind.strip_suffix("List").unwrap_or_default().into();
+                    item.api_version.clone_from(&list.api_version);
+                    self.add_document(item)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_document(&mut self, document: Document) -> Result<(), Error> {
+        let (api_version, kind) = (&*document.api_version, &*document.kind);
+        let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
+        if [api_version, kind].iter().any(|word| word.is_empty() || !word.is_ascii()) {
+            let cause = "expected a Kubernetes object, with apiVersion and kind";
+            return Err(document.flaw.clone().unwrap_or_else(|| document.error(cause)));
+        }
+        if group == keys::GROUP {
+            self.result.own.push(document);
+        } else if Workload::KINDS.contains(&(api_version, kind)) {
+            let mut workload = document.parse(|json| Workload::parse(kind, json))?;
+            require_containers(&document, &workload.template.spec, "spec.template.spec")?;
+            if self.register(&document, &mut workload.metadata, true)? {
+                self.result.workloads.push(workload);
+            }
+        } else if let Some(info) = (KINDS.iter()).find(|info| {
+            (info.group, info.name) == (group, kind) && info.versions.contains(&version)
+        }) {
+            self.add_object(&document, info)?;
+        } else if SUPPORTING.contains(&(group, kind)) {
+            self.add_supporting(&document)?;
+        } else {
+            self.skip(&document, group)?;
+        }
+        Ok(())
+    }
+
+    fn add_object(&mut self, document: &Document, info: &KindInfo) -> Result<(), Error> {
+        let mut parsed = document.parse(info.parse)?;
+        let is_stored = !parsed.metadata().uid.is_empty();
+        if !self.register(document, parsed.metadata(), info.namespaced)? {
+            return Ok(());
+        }
+        if info.kind == Kind::StorageClass {
+            self.result.admission.add_storage_class(parsed.metadata());
+        }
+        if let Some(pod) = (&mut *parsed as &mut dyn Any).downcast_mut::<wire::Pod>() {
+            require_containers(document, &pod.spec, "spec")?;
+            // Admission always sets the priority. The pods of a dump need nothing more, and are
+            // far smaller once translated.
+            if is_stored && pod.spec.priority.is_some() {
+                requests_from_limits(&mut pod.spec, None);
+                self.objects.push(Stage::Translated(Box::new(self.translated(&mut *parsed))));
+                return Ok(());
+            }
+        }
+        self.objects.push(Stage::Parsed(parsed));
+        Ok(())
+    }
+
+    fn add_supporting(&mut self, document: &Document) -> Result<(), Error> {
+        match &*document.kind {
+            "PriorityClass" => {
+                let class = self.supporting::<wire::PriorityClass>(document, false)?;
+                class.inspect(|(_, class)| self.result.admission.add_priority_class(class));
+            }
+            "RuntimeClass" => {
+                let class = self.supporting::<wire::RuntimeClass>(document, false)?;
+                class.inspect(|(_, class)| self.result.admission.add_runtime_class(class));
+            }
+            "LimitRange" => {
+                if let Some((metadata, range)) = self.supporting(document, true)? {
+                    self.result.admission.add_limit_range(&wire::LimitRange { metadata, ..range });
+                }
+            }
+            _ => {
+                if let Some((metadata, workload)) = self.supporting(document, true)? {
+                    self.native_workloads.push(wire::NativeWorkload { metadata, ..workload });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The object with its completed metadata, unless it is a repeat.
+    fn supporting<T: DeserializeOwned>(
+        &mut self,
+        document: &Document,
+        namespaced: bool,
+    ) -> Result<Option<(Meta, T)>, Error> {
+        let mut metadata = document.decode::<wire::Header>()?.metadata;
+        let is_new = self.register(document, &mut metadata, namespaced)?;
+        Ok(is_new.then_some((metadata, document.decode()?)))
+    }
+
+    /// Counts a kind that we do not use, unless it is a slip for one that we do.
+    fn skip(&mut self, document: &Document, group: &str) -> Result<(), Error> {
+        let Document { api_version, kind, .. } = document;
+        let watched = KINDS.iter().map(|info| {
+            let slash = if info.group.is_empty() { "" } else { "/" };
+            (format!("{}{slash}{}", info.group, info.versions[0]), info.name)
+        });
+        let workloads = Workload::KINDS.map(|(version, kind)| (version.to_owned(), kind));
+        let is_built_in = !group.contains('.');
+        let meant = watched.chain(workloads).find(|(version, name)| {
+            let same_group = version.split_once('/').is_some_and(|(theirs, _)| theirs == group);
+            name.eq_ignore_ascii_case(kind) && (is_built_in || same_group)
+        });
+        if let Some((version, name)) = meant {
+            let cause = format!("cannot read {api_version} {kind}; use {version} {name}");
+            return Err(document.error(cause));
+        }
+        if kind.ends_with("List") {
+            document.parse(|_| Ok(()))?;
+        }
+        let label = if is_built_in { kind.clone() } else { format!("{kind}.{group}") };
+        *self.result.skipped.entry(label).or_default() += 1;
+        Ok(())
+    }
+
+    /// Completes the object's identity. False if the same object has been read before.
+    fn register(
+        &mut self,
+        document: &Document,
+        metadata: &mut Meta,
+        namespaced: bool,
+    ) -> Result<bool, Error> {
+        let kind = &document.kind;
+        if metadata.name.is_empty() {
+            if metadata.generate_name.is_empty() {
+                return Err(document.error(format!("the {kind} has no metadata.name")));
+            }
+            metadata.name = format!("{}{:05}", metadata.generate_name, self.generated_names).into();
+            self.generated_names += 1;
+        }
+        if !namespaced {
+            metadata.namespace = Name::default();
+        } else if metadata.namespace.is_empty() {
+            metadata.namespace = shared(self.options.namespace.as_deref().unwrap_or("default"));
+        }
+        metadata.default_uid(kind);
+
+        let group = document.api_version.rsplit_once('/').map_or("", |(group, _)| group);
+        let (file, line) = (document.file.clone(), document.line);
+        let origin = Origin { file, line, fingerprint: document.fingerprint(metadata) };
+        match self.seen.entry((shared(&format!("{group}/{kind}")), metadata.key())) {
+            Entry::Vacant(place) => {
+                place.insert(origin);
+                Ok(true)
+            }
+            Entry::Occupied(first) if first.get().fingerprint == origin.fingerprint => Ok(false),
+            Entry::Occupied(first) => {
+                let (key, Origin { file, line, .. }) = (metadata.key(), first.get());
+                Err(document.error(format!("{kind} {key} differs from the one at {file}:{line}")))
+            }
+        }
+    }
+
+    fn translated(&self, parsed: &mut dyn Parsed) -> Dated {
+        let pod = (&*parsed as &dyn Any).downcast_ref::<wire::Pod>();
+        Dated {
+            max_duration: pod.and_then(|pod| pod.spec.max_duration(&pod.metadata)),
+            created: parsed.metadata().created(),
+            object: parsed.translate(&self.options.translator),
+        }
+    }
+
+    pub fn finish(mut self) -> Result<Manifests, Error> {
+        if let Some(item) = self.untyped.pop() {
+            self.add_document(item)?;
+        }
+        for stage in std::mem::take(&mut self.objects) {
+            let dated = match stage {
+                Stage::Translated(dated) => *dated,
+                Stage::Parsed(mut parsed) => {
+                    self.admit(&mut *parsed);
+                    self.translated(&mut *parsed)
+                }
+            };
+            self.result.objects.push(dated);
+        }
+        self.admit_workloads();
+        self.add_namespaces();
+        let objects = &mut self.result.objects;
+        let provisioned = volumes::settle(objects.iter_mut().map(|dated| &mut dated.object));
+        objects.extend(provisioned.into_iter().map(|volume| undated(Object::Volume(volume))));
+        Ok(self.result)
+    }
+
+    fn admit(&mut self, parsed: &mut dyn Any) {
+        let Manifests { admission, warnings, objects, .. } = &mut self.result;
+        if let Some(pod) = parsed.downcast_mut::<wire::Pod>() {
+            admission.pod(&pod.metadata.namespace, &mut pod.spec, warnings);
+            let claim_kind = shared("/PersistentVolumeClaim");
+            let claims = translate::ephemeral_claims(pod)
+                .filter(|claim| !self.seen.contains_key(&(claim_kind.clone(), claim.key.clone())));
+            let created = pod.metadata.created();
+            objects.extend(claims.map(|c| Dated { created, ..undated(Object::VolumeClaim(c)) }));
+        } else if let Some(node) = parsed.downcast_mut::<wire::Node>() {
+            admission.node(node);
+        } else if let Some(claim) = parsed.downcast_mut::<wire::Claim>() {
+            admission.claim(claim);
+        } else if let Some(wire::Volume { status, .. }) = parsed.downcast_mut() {
+            if status.phase.is_empty() {
+                status.phase = "Available".into();
+            }
+        } else if let Some(wire::PodGroup { spec, .. }) = parsed.downcast_mut() {
+            let of_class = || admission.priority(&spec.priority_class_name, warnings);
+            spec.priority = spec.priority.or_else(of_class);
+        } else if let Some(wire::Header { metadata }) = parsed.downcast_mut() {
+            metadata.labels.insert(NAMESPACE_NAME, metadata.name.clone());
+        }
+    }
+
+    fn admit_workloads(&mut self) {
+        let Manifests { admission, warnings, workloads, objects, .. } = &mut self.result;
+        let deployment_kind = shared("apps/Deployment");
+        workloads.retain(|Workload { metadata, .. }| {
+            let owner = metadata.controller().filter(|owner| owner.is("apps/v1", "Deployment"));
+            let key = owner.map(|owner| Key::new(metadata.namespace.clone(), owner.name.clone()));
+            key.is_none_or(|key| !self.seen.contains_key(&(deployment_kind.clone(), key)))
+        });
+        // A workload's manifest has no UID, but its running pods know it.
+        let owners: FxHashMap<(&str, &str), &Name> = (objects.iter())
+            .filter_map(|dated| match &dated.object {
+                Object::Pod(pod) => Some((&pod.key.namespace, pod.owner.as_ref()?)),
+                _ => None,
+            })
+            .map(|(namespace, owner)| ((&**namespace, &*owner.workload), &owner.uid))
+            .collect();
+        let templates: FxHashMap<Key, &wire::PodGroupSpec> = (self.native_workloads.iter())
+            .filter_map(|wire::NativeWorkload { metadata, spec }| {
+                let owner = &spec.controller_ref;
+                let [template] = &spec.pod_group_templates[..] else { return None };
+                let key = Key::new(metadata.namespace.clone(), owner.name.clone());
+                ((&*owner.api_group, &*owner.kind) == ("batch", "Job")).then_some((key, template))
+            })
+            .collect();
+        for workload in workloads {
+            let kind = workload.kind();
+            let Workload { metadata, template, controller, .. } = workload;
+            let name = format!("{kind}/{}", metadata.name);
+            if let Some(&uid) = owners.get(&(&*metadata.namespace, &*name))
+                && metadata.uid.starts_with(&format!("{kind}/"))
+            {
+                metadata.uid = uid.clone();
+            }
+            admission.pod(&metadata.namespace, &mut template.spec, warnings);
+            match controller {
+                Controller::StatefulSet { claims, .. } => {
+                    claims.iter_mut().for_each(|claim| admission.claim(claim));
+                }
+                Controller::Job(job) if job.spec.scheduling.is_none() => {
+                    job.spec.scheduling = templates.get(&metadata.key()).map(|&spec| spec.clone());
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Namespace selectors need the namespaces that the input only mentions.
+    fn add_namespaces(&mut self) {
+        let declared: FxHashSet<&Name> = self
+            .seen
+            .keys()
+            .filter(|(kind, _)| &**kind == "/Namespace")
+            .map(|(_, key)| &key.name)
+            .collect();
+        let mentioned = self.seen.keys().map(|(_, key)| &key.namespace);
+        let missing: BTreeSet<&Name> =
+            mentioned.filter(|name| !name.is_empty() && !declared.contains(name)).collect();
+        self.result.objects.extend(missing.into_iter().map(|name| {
+            let labels = [(NAMESPACE_NAME, name.clone())].into_iter().collect();
+            undated(Object::Namespace(Namespace { name: name.clone(), labels }))
+        }));
+    }
+}
+
+fn undated(object: Object) -> Dated {
+    Dated { created: None, max_duration: None, object }
+}
+
+/// Without this, a block at the wrong depth would pass for a pod that needs nothing.
+fn require_containers(document: &Document, spec: &wire::PodSpec, path: &str) -> Result<(), Error> {
+    if spec.containers.is_empty() && spec.node_name.is_empty() {
+        return Err(document.error(format!("the {} has no {path}.containers", document.kind)));
+    }
+    Ok(())
+}
