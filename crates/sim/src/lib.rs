@@ -1,1 +1,3 @@
 //! The virtual-time driver.
+
+pub mod plan;

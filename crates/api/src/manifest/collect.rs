@@ -84,9 +84,7 @@ impl<'a> Collector<'a> {
             let cause = "expected a Kubernetes object, with apiVersion and kind";
             return Err(document.flaw.clone().unwrap_or_else(|| document.error(cause)));
         }
-        if group == keys::GROUP {
-            self.result.own.push(document);
-        } else if Workload::KINDS.contains(&(api_version, kind)) {
+        if Workload::KINDS.contains(&(api_version, kind)) {
             let mut workload = document.parse(|json| Workload::parse(kind, json))?;
             require_containers(&document, &workload.template.spec, "spec.template.spec")?;
             if self.register(&document, &mut workload.metadata, true)? {
@@ -96,6 +94,8 @@ impl<'a> Collector<'a> {
             (info.group, info.name) == (group, kind) && info.versions.contains(&version)
         }) {
             self.add_object(&document, info)?;
+        } else if group == keys::GROUP {
+            self.result.own.push(document);
         } else if SUPPORTING.contains(&(group, kind)) {
             self.add_supporting(&document)?;
         } else {

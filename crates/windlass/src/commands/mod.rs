@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod plan;
 mod run;
 
 use std::process::ExitCode;
@@ -10,12 +11,15 @@ use crate::Global;
 pub enum Command {
     /// Schedule pods on a live cluster
     Run(run::Args),
+    /// Show what would be scheduled now, for manifests or the live cluster, and write nothing
+    Plan(plan::Args),
 }
 
 impl Command {
     pub fn run(self, global: &Global) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(args) => run::run(args, global),
+            Self::Plan(args) => plan::run(args, global),
         }
     }
 }

@@ -1,0 +1,262 @@
+//! What the engine would do now: every action succeeds at once, and nothing else happens.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use windlass_api::manifest::{Manifests, volumes};
+use windlass_api::workload::{self, TooManyPods};
+use windlass_api::{Translator, keys};
+use windlass_core::object::{
+    Key, Kind, Name, NodeSelector, NodeTerm, Object, Requirement, Selector,
+};
+use windlass_core::{Action, Engine, Event, Outcome, Settings, Time, Wait};
+
+/// Long enough for the engine's short timers, and well short of the release of a gang.
+const HORIZON: Duration = Duration::from_secs(60);
+
+/// Each list is sorted by pod.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Plan {
+    pub placements: Vec<Placement>,
+    pub pending: Vec<Pending>,
+    pub evictions: Vec<Eviction>,
+    pub purchases: Vec<Purchase>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Placement {
+    pub pod: String,
+    pub node: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Pending {
+    pub pod: String,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Eviction {
+    pub pod: String,
+    #[serde(rename = "for")]
+    pub beneficiary: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Purchase {
+    pub node_group: String,
+    pub count: u32,
+}
+
+impl Pending {
+    pub fn new(pod: &Key, wait: &Wait) -> Self {
+        Self { pod: pod.to_string(), reason: wait.reason().into(), message: wait.to_string() }
+    }
+
+    fn untried(pod: &Key) -> Self {
+        let message = "Its turn has not come yet".into();
+        Self { pod: pod.to_string(), reason: "Pending".into(), message }
+    }
+}
+
+impl Plan {
+    /// From pods with their nodes, [`Engine::waiting`], and victims with their beneficiaries.
+    pub fn new<'a>(
+        placed: impl IntoIterator<Item = (Key, Name)>,
+        waiting: impl IntoIterator<Item = (&'a Key, Option<Arc<Wait>>)>,
+        evicted: impl IntoIterator<Item = (Key, Key)>,
+    ) -> Self {
+        fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
+            let mut items: Vec<T> = items.collect();
+            items.sort_unstable();
+            items
+        }
+        let placement =
+            |(pod, node): (Key, Name)| Placement { pod: pod.to_string(), node: node.to_string() };
+        let pending = |(pod, wait): (&Key, Option<Arc<Wait>>)| match wait {
+            Some(wait) => Pending::new(pod, &wait),
+            None => Pending::untried(pod),
+        };
+        let eviction = |(pod, beneficiary): (Key, Key)| Eviction {
+            pod: pod.to_string(),
+            beneficiary: beneficiary.to_string(),
+        };
+        Self {
+            placements: sorted(placed.into_iter().map(placement)),
+            pending: sorted(waiting.into_iter().map(pending)),
+            evictions: sorted(evicted.into_iter().map(eviction)),
+            purchases: Vec::new(),
+        }
+    }
+
+    /// Keeps what happens in one namespace, or on its behalf.
+    pub fn restrict_to(&mut self, namespace: &str) {
+        let within = |key: &str| key.split_once('/').is_some_and(|(its, _)| its == namespace);
+        self.placements.retain(|placement| within(&placement.pod));
+        self.pending.retain(|pending| within(&pending.pod));
+        self.evictions.retain(|eviction| within(&eviction.pod) || within(&eviction.beneficiary));
+    }
+}
+
+/// The time is that of the newest object, so that the same input always gives the same plan.
+/// Undated pods arrive after it, in the order of the input.
+pub fn for_manifests(manifests: Manifests, translator: &Translator) -> Result<Plan, TooManyPods> {
+    let Manifests { objects, workloads, .. } = manifests;
+    let of_workloads = workloads.iter().map(|workload| workload.metadata.created());
+    let dates = objects.iter().map(|dated| dated.created).chain(of_workloads);
+    let mut now = dates.flatten().max().unwrap_or_default();
+    let arrive = |mut dated: windlass_api::manifest::Dated| {
+        if let (None, Object::Pod(pod)) = (dated.created, &mut dated.object) {
+            now.0 += 1;
+            pod.created = now;
+        }
+        dated.object
+    };
+    let mut objects: Vec<Object> = objects.into_iter().map(arrive).collect();
+    objects.extend(workload::expand(&workloads, &objects, Time(now.0 + 1), translator)?);
+    let provisioned = volumes::settle(objects.iter_mut());
+    objects.extend(provisioned.into_iter().map(Object::Volume));
+    Ok(for_objects(objects, Time(now.0 + 1 + workloads.len() as i64)))
+}
+
+pub fn for_objects(objects: Vec<Object>, now: Time) -> Plan {
+    let engine = Engine::new(Settings { announce_bindings: false, ..Settings::default() });
+    let (stored, placed, evicted) = Default::default();
+    let mut driver = Driver { engine, now, stored, placed, evicted };
+    driver.load(objects);
+    driver.run_until(now + HORIZON);
+    Plan::new(driver.placed, driver.engine.waiting(), driver.evicted)
+}
+
+struct Driver {
+    engine: Engine,
+    now: Time,
+    /// The objects that an action may read or change.
+    stored: HashMap<(Kind, Key), Object>,
+    placed: HashMap<Key, Name>,
+    evicted: Vec<(Key, Key)>,
+}
+
+impl Driver {
+    /// As lists, the way that `run` starts.
+    fn load(&mut self, objects: Vec<Object>) {
+        let kinds = || windlass_api::KINDS.iter().map(|info| info.kind);
+        kinds().for_each(|kind| self.tell(Event::ListStarted(kind)));
+        for object in objects {
+            match &object {
+                Object::Pod(pod) if pod.node.is_some() => self.tell(Event::Applied(object)),
+                _ => self.apply(object),
+            }
+        }
+        kinds().for_each(|kind| self.tell(Event::ListFinished(kind)));
+    }
+
+    fn run_until(&mut self, end: Time) {
+        loop {
+            let actions = self.engine.poll(self.now);
+            if actions.is_empty() {
+                match self.engine.next_wakeup() {
+                    Some(next) if next <= end => self.now = self.now.max(next),
+                    _ => return,
+                }
+            }
+            for (id, action) in actions {
+                let mut echoes = Vec::new();
+                let outcome = self.perform(action, &mut echoes).unwrap_or(Outcome::Gone);
+                self.tell(Event::Finished(id, outcome));
+                for echo in echoes {
+                    match echo {
+                        Event::Applied(object) => self.apply(object),
+                        other => self.tell(other),
+                    }
+                }
+            }
+        }
+    }
+
+    /// `echoes` gets what the watches would report next. `None` if an object is missing.
+    fn perform(&mut self, action: Action, echoes: &mut Vec<Event>) -> Option<Outcome> {
+        match action {
+            Action::Bind { pod, node, marks, queue } => {
+                let Object::Pod(mut bound) = self.get(Kind::Pod, &pod.key)? else { return None };
+                bound.node = Some(node.clone());
+                bound.nominated_node = None;
+                bound.standing.charged_to = queue;
+                bound.standing.started = Some(self.now);
+                if let Some(membership) = &mut bound.membership {
+                    membership.marks = marks;
+                }
+                self.placed.insert(pod.key, node);
+                echoes.push(Event::Applied(Object::Pod(bound)));
+            }
+            Action::Evict { pod, beneficiary, .. } => {
+                self.placed.remove(&pod.key);
+                echoes.push(Event::Deleted(Kind::Pod, pod.key.clone()));
+                self.evicted.push((pod.key, beneficiary));
+            }
+            Action::ClaimVolume { volume, claim, .. } => {
+                let claim = self.get(Kind::VolumeClaim, &claim.key)?;
+                let volume = self.get(Kind::Volume, &Key::global(volume))?;
+                let (Object::VolumeClaim(mut claim), Object::Volume(mut volume)) = (claim, volume)
+                else {
+                    return None;
+                };
+                volumes::bind(&mut claim, &mut volume);
+                echoes.extend(
+                    [Object::Volume(volume), Object::VolumeClaim(claim)].map(Event::Applied),
+                );
+            }
+            Action::ProvisionVolume { claim, node, .. } => {
+                echoes.extend(self.provision(&claim.key, node)?.map(Event::Applied));
+            }
+            Action::ReadGroup { kind, key } => {
+                let Object::Group(group) = self.get(Kind::Group(kind), &key)? else { return None };
+                return Some(Outcome::Read(Box::new(group)));
+            }
+            Action::Mark { .. }
+            | Action::Admit { .. }
+            | Action::ReportWait { .. }
+            | Action::ReportGroup { .. }
+            | Action::ReportDisruption { .. }
+            | Action::ReportQueue { .. }
+            | Action::Notify { .. } => {}
+        }
+        Some(Outcome::Done)
+    }
+
+    fn provision(&self, claim: &Key, node: Name) -> Option<[Object; 2]> {
+        let Object::VolumeClaim(mut claim) = self.get(Kind::VolumeClaim, claim)? else {
+            return None;
+        };
+        let class = self.get(Kind::StorageClass, &Key::global(claim.traits.class.clone()))?;
+        let host = self.get(Kind::Node, &Key::global(node.clone()))?;
+        let (Object::StorageClass(class), Object::Node(host)) = (class, host) else { return None };
+        let mut volume = volumes::provision(&mut claim, &class)?;
+        // Only the provisioner knows how far it reaches. One node is safe for a single writer.
+        if let Some(hostname) = host.labels.get(keys::HOSTNAME)
+            && !(claim.traits.modes.read_write_many || claim.traits.modes.read_only_many)
+        {
+            let labels = Selector(vec![Requirement::equals(keys::HOSTNAME, hostname.clone())]);
+            volume.affinity = NodeSelector::AnyOf(vec![NodeTerm { labels, name: Vec::new() }]);
+        }
+        claim.selected_node = Some(node);
+        Some([Object::Volume(volume), Object::VolumeClaim(claim)])
+    }
+
+    fn get(&self, kind: Kind, key: &Key) -> Option<Object> {
+        self.stored.get(&(kind, key.clone())).cloned()
+    }
+
+    fn apply(&mut self, object: Object) {
+        self.stored.insert(object.identity(), object.clone());
+        self.tell(Event::Applied(object));
+    }
+
+    fn tell(&mut self, event: Event) {
+        self.engine.handle(self.now, event);
+    }
+}

@@ -1,0 +1,74 @@
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use windlass_api::Translator;
+use windlass_api::manifest::{self, Manifests};
+use windlass_core::Time;
+use windlass_core::object::Object;
+use windlass_sim::plan::{self, Plan};
+
+use crate::{Global, output};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files or folders of manifests, or - for standard input [default: the live cluster]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Place only the pods whose spec.schedulerName is this; may be repeated [default: every pod]
+    #[arg(long, value_name = "NAME")]
+    scheduler_name: Vec<String>,
+}
+
+pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
+    let translator = Translator::new(&args.scheduler_name);
+    let plan = if args.paths.is_empty() {
+        let connection = global.connection();
+        let objects =
+            super::block_on(windlass_controller::read_cluster(&connection, &translator))??;
+        let mut plan = plan::for_objects(objects, Time(jiff::Timestamp::now().as_millisecond()));
+        if let Some(namespace) = &global.namespace {
+            plan.restrict_to(namespace);
+        }
+        plan
+    } else {
+        let namespace = global.namespace.clone();
+        let options = manifest::Options { namespace, translator: translator.clone() };
+        let mut manifests = manifest::read(&args.paths, &options)?;
+        for document in &manifests.own {
+            *manifests.skipped.entry(format!("{}.windlass.dev", document.kind)).or_default() += 1;
+        }
+        if !manifests.objects.iter().any(|dated| matches!(dated.object, Object::Node(_))) {
+            let advice = "the input has no Nodes; add the output of `kubectl get nodes -o yaml`";
+            manifests.warnings.insert(advice.into());
+        }
+        note_assumptions(&manifests);
+        plan::for_manifests(manifests, &translator)?
+    };
+    output::print(global.output, &plan, |out| tables(out, &plan))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Tells the user what was left out of the manifests, and what was assumed.
+pub fn note_assumptions(manifests: &Manifests) {
+    if !manifests.skipped.is_empty() {
+        let counts =
+            manifests.skipped.iter().map(|(kind, n)| format!("{n} {}", kind.escape_debug()));
+        output::note(format_args!("Skipped {}.", counts.collect::<Vec<_>>().join(", ")));
+    }
+    for warning in &manifests.warnings {
+        output::note(format_args!("warning: {warning}"));
+    }
+}
+
+fn tables(out: &mut dyn Write, plan: &Plan) -> io::Result<()> {
+    let Plan { placements, pending, evictions, .. } = plan;
+    let rows: Vec<_> = placements.iter().map(|it| [&*it.pod, &it.node]).collect();
+    output::table(out, ["PLACE", "ON NODE"], &rows)?;
+    let rows: Vec<_> = evictions.iter().map(|it| [&*it.pod, &it.beneficiary]).collect();
+    output::table(out, ["EVICT", "FOR"], &rows)?;
+    let rows: Vec<_> = pending.iter().map(|it| [&*it.pod, &it.reason, &it.message]).collect();
+    output::table(out, ["PENDING", "REASON", "MESSAGE"], &rows)?;
+    let (placed, waiting, evicted) = (placements.len(), pending.len(), evictions.len());
+    writeln!(out, "{placed} to place, {waiting} pending, {evicted} to evict.")
+}
