@@ -52,7 +52,7 @@ pub fn settle<'a>(objects: impl Iterator<Item = &'a mut Object>) -> Vec<Volume> 
     provisioned
 }
 
-fn suits(volume: &Volume, claim: &VolumeClaim) -> bool {
+pub fn suits(volume: &Volume, claim: &VolumeClaim) -> bool {
     let (offered, wanted) = (&volume.traits, &claim.traits);
     (&offered.class, &offered.attributes_class) == (&wanted.class, &wanted.attributes_class)
         && offered.block == wanted.block

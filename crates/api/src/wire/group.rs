@@ -15,12 +15,23 @@ wire! {
         pub completion_mode: String,
         pub suspend: bool,
         pub backoff_limit: Option<u32>,
+        pub pod_failure_policy: FailurePolicy,
         pub active_deadline_seconds: Option<u64>,
         pub scheduling: Option<PodGroupSpec>,
         pub template: Header,
     }
 
+    pub struct FailurePolicy {
+        pub rules: Vec<FailureRule>,
+    }
+
+    pub struct FailureRule {
+        pub action: String,
+        pub on_pod_conditions: Vec<Condition>,
+    }
+
     pub struct JobStatus {
+        pub failed: u32,
         pub succeeded: u32,
         pub completed_indexes: String,
         pub failed_indexes: String,
@@ -88,6 +99,14 @@ impl JobSpec {
     /// `None` for a work queue, which ends with its first success.
     pub fn completions(&self) -> Option<u32> {
         self.completions.or(self.parallelism.is_none().then_some(1))
+    }
+
+    /// Whether a pod that is evicted or loses its node is left out of `backoffLimit`.
+    pub fn ignores_disruptions(&self) -> bool {
+        let mut rules = self.pod_failure_policy.rules.iter();
+        rules
+            .find(|rule| Condition::find(&rule.on_pod_conditions, "DisruptionTarget").is_some())
+            .is_some_and(|rule| rule.action == "Ignore")
     }
 
     pub fn is_indexed(&self) -> bool {

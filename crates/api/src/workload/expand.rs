@@ -134,7 +134,7 @@ fn gaps(mut used: Vec<(u32, u32)>) -> impl Iterator<Item = u32> {
 }
 
 /// Where a DaemonSet's pod is, or is pinned to.
-fn target_node(pod: &Pod) -> Option<&Name> {
+pub fn target_node(pod: &Pod) -> Option<&Name> {
     pod.node.as_ref().or_else(|| match &pod.shape.nodes.affinity {
         NodeSelector::AnyOf(terms) => match terms.first()?.name.first()? {
             Operator::In(names) => names.first(),

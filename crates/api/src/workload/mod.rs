@@ -6,7 +6,7 @@ mod expand;
 mod stamp;
 
 pub use adopt::adopt;
-pub use expand::{MOST_PODS, TooManyPods, expand};
+pub use expand::{MOST_PODS, TooManyPods, expand, target_node};
 pub use stamp::{Slot, Stamped};
 
 use std::time::Duration;

@@ -2,6 +2,7 @@
 
 mod plan;
 mod run;
+mod simulate;
 
 use std::process::ExitCode;
 
@@ -13,6 +14,8 @@ pub enum Command {
     Run(run::Args),
     /// Show what would be scheduled now, for manifests or the live cluster, and write nothing
     Plan(plan::Args),
+    /// Play manifests on virtual time, and show what happens and what it costs
+    Simulate(simulate::Args),
 }
 
 impl Command {
@@ -20,6 +23,7 @@ impl Command {
         match self {
             Self::Run(args) => run::run(args, global),
             Self::Plan(args) => plan::run(args, global),
+            Self::Simulate(args) => simulate::run(args, global),
         }
     }
 }

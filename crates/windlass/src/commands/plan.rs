@@ -35,14 +35,7 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
         let namespace = global.namespace.clone();
         let options = manifest::Options { namespace, translator: translator.clone() };
         let mut manifests = manifest::read(&args.paths, &options)?;
-        for document in &manifests.own {
-            *manifests.skipped.entry(format!("{}.windlass.dev", document.kind)).or_default() += 1;
-        }
-        if !manifests.objects.iter().any(|dated| matches!(dated.object, Object::Node(_))) {
-            let advice = "the input has no Nodes; add the output of `kubectl get nodes -o yaml`";
-            manifests.warnings.insert(advice.into());
-        }
-        note_assumptions(&manifests);
+        note_assumptions(&mut manifests, &[]);
         plan::for_manifests(manifests, &translator)?
     };
     output::print(global.output, &plan, |out| tables(out, &plan))?;
@@ -50,7 +43,14 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
 }
 
 /// Tells the user what was left out of the manifests, and what was assumed.
-pub fn note_assumptions(manifests: &Manifests) {
+pub fn note_assumptions(manifests: &mut Manifests, own_kinds_used: &[&str]) {
+    for document in manifests.own.iter().filter(|it| !own_kinds_used.contains(&&*it.kind)) {
+        *manifests.skipped.entry(format!("{}.windlass.dev", document.kind)).or_default() += 1;
+    }
+    if !manifests.objects.iter().any(|dated| matches!(dated.object, Object::Node(_))) {
+        let advice = "the input has no Nodes; add the output of `kubectl get nodes -o yaml`";
+        manifests.warnings.insert(advice.into());
+    }
     if !manifests.skipped.is_empty() {
         let counts =
             manifests.skipped.iter().map(|(kind, n)| format!("{n} {}", kind.escape_debug()));

@@ -1,0 +1,137 @@
+//! What happened to each job and replica, and why pods waited.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use windlass_core::object::Key;
+use windlass_core::{Constraint, Shortfall, Time, Wait};
+
+use crate::ledger::{MilliGpus, Use, hours};
+
+pub type StoryId = usize;
+
+/// Of a Job, a gang of bare pods, a lone pod or one replica of a service.
+#[derive(Debug, Default)]
+pub struct Story {
+    pub key: Key,
+    pub is_replica: bool,
+    pub is_gang: bool,
+    /// It ends when its controller says so, not with its last pod.
+    pub is_job: bool,
+    /// It needed the scheduler, so its wait counts.
+    pub measured: bool,
+    pub arrived: Time,
+    /// When it first did work.
+    pub started: Option<Time>,
+    pub ended: Option<(Time, Ending)>,
+    /// The most that its pods asked for at once.
+    pub gpus: MilliGpus,
+    /// For gangs: from when on its GPUs were put to which use.
+    pub phases: Vec<(Time, Use)>,
+    gpus_now: MilliGpus,
+    pods: u32,
+    pods_working: u32,
+    pods_held: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Finished,
+    Failed,
+}
+
+impl Story {
+    pub fn new(key: Key, arrived: Time) -> Self {
+        Self { key, arrived, ..Self::default() }
+    }
+
+    pub fn add_pod(&mut self, gpus: MilliGpus) {
+        self.pods += 1;
+        self.gpus_now += gpus;
+        self.gpus = self.gpus.max(self.gpus_now);
+    }
+
+    pub fn remove_pod(&mut self, gpus: MilliGpus) {
+        self.pods -= 1;
+        self.gpus_now -= gpus;
+    }
+
+    pub fn has_pods(&self) -> bool {
+        self.pods > 0
+    }
+
+    pub fn pod_moved(&mut self, now: Time, from: Use, to: Use) {
+        for (count, usage) in
+            [(&mut self.pods_working, Use::Useful), (&mut self.pods_held, Use::Held)]
+        {
+            *count = *count + u32::from(to == usage) - u32::from(from == usage);
+        }
+        let phase = match (self.pods_working, self.pods_held) {
+            (0, 0) => Use::Idle,
+            (0, _) => Use::Held,
+            _ => Use::Useful,
+        };
+        if phase == Use::Useful {
+            self.started.get_or_insert(now);
+        }
+        if self.is_gang {
+            self.phases.pop_if(|(since, _)| *since == now);
+            if self.phases.last().map_or(Use::Idle, |(_, last)| *last) != phase {
+                self.phases.push((now, phase));
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct History {
+    pub stories: Vec<Story>,
+    /// By headline.
+    pub causes: BTreeMap<String, Cause>,
+    pub evictions: Vec<(Key, Key)>,
+    pub node_failures: u32,
+}
+
+pub struct Cause {
+    pub pods: u64,
+    pub pod_hours: f64,
+    pub gpu_hours: f64,
+    /// The full message of the pod that waited longest.
+    pub example: String,
+    longest: Duration,
+}
+
+impl History {
+    pub fn open(&mut self, story: Story) -> StoryId {
+        self.stories.push(story);
+        self.stories.len() - 1
+    }
+
+    pub fn pod_waited(&mut self, wait: &Wait, span: Duration, gpus: MilliGpus) {
+        let cause = self.causes.entry(headline(wait)).or_insert_with(|| Cause {
+            pods: 0,
+            pod_hours: 0.0,
+            gpu_hours: 0.0,
+            example: wait.to_string(),
+            longest: span,
+        });
+        cause.pods += 1;
+        cause.pod_hours += hours(span);
+        cause.gpu_hours += hours(span) * gpus as f64 / 1000.0;
+        if span > cause.longest {
+            (cause.longest, cause.example) = (span, wait.to_string());
+        }
+    }
+}
+
+/// Tells a fragmented cluster from a full one, as it was when the wait was reported.
+fn headline(wait: &Wait) -> String {
+    match wait {
+        Wait::NoRoom(Shortfall {
+            constraint: Constraint::Resource(name),
+            amounts: Some(amounts),
+            ..
+        }) if amounts.free >= amounts.needed => format!("Enough {name} was free, but scattered"),
+        _ => wait.headline(),
+    }
+}

@@ -1,0 +1,168 @@
+//! What became of every GPU that was paid for, over time.
+
+use std::time::Duration;
+
+use windlass_core::Time;
+
+/// Thousandths, so that a pod can have part of a GPU.
+pub type MilliGpus = i64;
+
+/// Each paid GPU is in exactly one of these at any moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Use {
+    Useful,
+    /// Work that had to be done again.
+    Lost,
+    /// Given to a gang that is below its minimum.
+    Held,
+    /// Free, on a failed node, or under a pod that is starting or stopping.
+    #[default]
+    Idle,
+}
+
+impl Use {
+    pub const ALL: [Self; 4] = [Self::Useful, Self::Lost, Self::Held, Self::Idle];
+}
+
+pub struct Ledger {
+    uses: [Curve; 4],
+    pub paid: Curve,
+    /// What pods without a node ask for.
+    pub wanted: Curve,
+    /// The hourly price of each node, and since when it is paid.
+    prices: Vec<(f64, Time)>,
+}
+
+impl Ledger {
+    pub fn new(start: Time) -> Self {
+        let curve = || Curve { start, width: 1000, buckets: Vec::new() };
+        Self { uses: Use::ALL.map(|_| curve()), paid: curve(), wanted: curve(), prices: Vec::new() }
+    }
+
+    pub fn pay_for_gpus(&mut self, now: Time, gpus: MilliGpus) {
+        self.paid.shift(now, gpus);
+        self.uses[Use::Idle as usize].shift(now, gpus);
+    }
+
+    pub fn pay_for_node(&mut self, now: Time, hourly_price: f64) {
+        self.prices.push((hourly_price, now));
+    }
+
+    /// From `time` on, which may be in the past: work is known to be lost only afterwards.
+    pub fn transfer(&mut self, time: Time, gpus: MilliGpus, from: Use, to: Use) {
+        self.uses[from as usize].shift(time, -gpus);
+        self.uses[to as usize].shift(time, gpus);
+    }
+
+    pub fn curve(&self, usage: Use) -> &Curve {
+        &self.uses[usage as usize]
+    }
+
+    /// `None` if no node has a price.
+    pub fn cost(&self, end: Time) -> Option<f64> {
+        let costs = self.prices.iter().map(|(price, since)| price * hours(end.since(*since)));
+        costs.reduce(|sum, cost| sum + cost)
+    }
+}
+
+pub fn hours(span: Duration) -> f64 {
+    span.as_secs_f64() / 3600.0
+}
+
+/// A step function in bounded memory, whose area is exact at the edges of its buckets.
+pub struct Curve {
+    start: Time,
+    /// Of one bucket, in milliseconds. It doubles whenever the run outgrows the buckets.
+    width: i64,
+    buckets: Vec<Steps>,
+}
+
+/// The area under steps up to a later time `t` is `height * t - moment`, so steps can be summed.
+#[derive(Clone, Copy, Default)]
+struct Steps {
+    height: i128,
+    moment: i128,
+}
+
+impl Steps {
+    fn sum(steps: &[Self]) -> Self {
+        steps.iter().fold(Self::default(), |sum, step| Self {
+            height: sum.height + step.height,
+            moment: sum.moment + step.moment,
+        })
+    }
+
+    fn area(self, until: i64) -> i128 {
+        self.height * i128::from(until) - self.moment
+    }
+}
+
+impl Curve {
+    const MOST_BUCKETS: usize = 512;
+
+    pub fn shift(&mut self, time: Time, gpus: MilliGpus) {
+        let offset = time.0 - self.start.0;
+        while offset / self.width >= Self::MOST_BUCKETS as i64 {
+            self.buckets = self.buckets.chunks(2).map(Steps::sum).collect();
+            self.width *= 2;
+        }
+        let index = (offset / self.width) as usize;
+        self.buckets.resize(self.buckets.len().max(index + 1), Steps::default());
+        self.buckets[index].height += i128::from(gpus);
+        self.buckets[index].moment += i128::from(gpus) * i128::from(offset);
+    }
+
+    /// `end` is no earlier than any shift.
+    pub fn gpu_hours(&self, end: Time) -> f64 {
+        Steps::sum(&self.buckets).area(end.0 - self.start.0) as f64 / 3.6e9
+    }
+
+    /// Mean GPUs in consecutive periods, each with the share of the run at which it ends. The
+    /// periods depend only on `end`, so curves can be stacked.
+    pub fn means(&self, end: Time) -> Vec<(f64, f64)> {
+        let length = (end.0 - self.start.0).max(1);
+        let mut period = self.width;
+        while length / period >= Self::MOST_BUCKETS as i64 {
+            period *= 2;
+        }
+        let area = |until: i64| {
+            let count = if until < length { (until / self.width) as usize } else { usize::MAX };
+            Steps::sum(&self.buckets[..count.min(self.buckets.len())]).area(until)
+        };
+        let mean = |from: i64| {
+            let to = length.min(from + period);
+            (
+                to as f64 / length as f64,
+                (area(to) - area(from)) as f64 / (to - from) as f64 / 1000.0,
+            )
+        };
+        (0..length).step_by(period as usize).map(mean).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_curve_keeps_its_area_in_any_order_and_at_any_scale(
+            steps in prop::collection::vec((0..1_000_000_000i64, 0..8000i64), 0..40),
+            tail in 0..1_000_000_000i64,
+        ) {
+            let mut curve = Ledger::new(Time(0)).paid;
+            steps.iter().for_each(|(time, gpus)| curve.shift(Time(*time), *gpus));
+            let end = steps.iter().map(|(time, _)| *time).max().unwrap_or(1) + tail;
+            let exact = steps.iter().map(|(time, gpus)| (end - time) * gpus).sum::<i64>() as f64 / 3.6e9;
+            prop_assert_eq!(curve.gpu_hours(Time(end)), exact);
+            let (mut from, mut drawn) = (0.0, 0.0);
+            for (to, mean) in curve.means(Time(end)) {
+                drawn += mean * (to - from) * end as f64 / 3.6e6;
+                from = to;
+            }
+            prop_assert!((drawn - exact).abs() < 1e-6 * (1.0 + exact));
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! When the largest gangs waited and worked.
+
+use std::cmp::Reverse;
+
+use maud::{Markup, html};
+use windlass_core::Time;
+
+use super::chart::{self, TimeAxis, Tone};
+use super::page;
+use crate::history::Story;
+use crate::ledger::Use;
+use crate::summary::grouped;
+use crate::{Results, Run};
+
+const MOST_GANGS: usize = 24;
+/// A stretch shorter than this share of the run would be too thin to see.
+const THINNEST: f64 = 0.001;
+const WAITING: Tone = Tone::Accent;
+
+pub fn section(results: &Results, axis: TimeAxis) -> Markup {
+    // Every run has the same jobs, so each shows the same ones.
+    let largest = |run| {
+        let mut gangs: Vec<_> = gangs(run).collect();
+        gangs.sort_by_key(|gang| (Reverse(gang.gpus), gang.arrived, &gang.key));
+        gangs.truncate(MOST_GANGS);
+        gangs.sort_by_key(|gang| (gang.arrived, &gang.key));
+        gangs
+    };
+    let count = gangs(&results.runs[0]).count();
+    let keys = [
+        (WAITING, "Waiting or starting"),
+        (Tone::Warning, "Holding GPUs below its minimum"),
+        (Tone::Good, "Working"),
+    ];
+    page::section(
+        "gangs",
+        "Timeline of gangs",
+        html! {
+            @if count == 0 {
+                p.muted { "This scenario has no gangs." }
+            } @else {
+                @if count > MOST_GANGS { p.muted { "The " (MOST_GANGS) " largest of " (grouped(count as f64)) " gangs." } }
+                (chart::legend(&keys))
+                @for (figures, run) in results.each_run() {
+                    figure {
+                        figcaption { (figures.scheduler.title()) }
+                        @for gang in largest(run) {
+                            @let gpus = format!("{} GPUs", grouped(gang.gpus as f64 / 1000.0));
+                            (chart::lane(&gang.key.to_string(), &gpus, &stretches(gang, results), axis))
+                        }
+                        div.row { span {} (axis.labels()) }
+                    }
+                }
+            }
+        },
+    )
+}
+
+fn gangs(run: &Run) -> impl Iterator<Item = &Story> {
+    run.history.stories.iter().filter(|story| story.is_gang && !story.is_replica)
+}
+
+fn stretches(gang: &Story, results: &Results) -> Vec<(Tone, f64, f64)> {
+    let length = results.end.since(results.start).as_secs_f64().max(1e-3);
+    let place = |time: Time| time.since(results.start).as_secs_f64() / length;
+    let end = place(gang.ended.map_or(results.end, |(time, _)| time));
+    let uses = std::iter::once(Use::Idle).chain(gang.phases.iter().map(|(_, usage)| *usage));
+    let ends = gang.phases.iter().map(|(time, _)| place(*time)).chain([end]);
+    let (mut stretches, mut drawn) = (Vec::new(), place(gang.arrived));
+    for (usage, to) in uses.zip(ends) {
+        if to - drawn >= THINNEST {
+            stretches.push((if usage == Use::Idle { WAITING } else { usage.key().0 }, drawn, to));
+            drawn = to;
+        }
+    }
+    if stretches.is_empty() {
+        stretches.push((gang.started.map_or(WAITING, |_| Tone::Good), drawn, drawn + THINNEST));
+    }
+    stretches
+}

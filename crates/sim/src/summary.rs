@@ -1,0 +1,257 @@
+//! The figures of a simulation, as `-o json` prints them.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use windlass_core::Time;
+
+use crate::history::{Ending, History, Story};
+use crate::ledger::{Ledger, Use};
+use crate::plan::Plan;
+use crate::scenario::Span;
+use crate::stock::Scheduler;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub scenario: String,
+    pub seed: u64,
+    pub start: Timestamp,
+    pub seconds: f64,
+    /// Windlass first.
+    pub runs: Vec<Figures>,
+    /// How Windlass left the cluster.
+    #[serde(rename = "final")]
+    pub final_state: Plan,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Figures {
+    pub scheduler: Scheduler,
+    pub gpu_hours: GpuHours,
+    /// `None` if no node has a price.
+    pub cost: Option<f64>,
+    pub jobs: Jobs,
+    pub job_waits: Waits,
+    /// Of the jobs, those that are gangs.
+    pub gang_waits: Waits,
+    pub replica_waits: Waits,
+    pub evictions: usize,
+    pub node_failures: u32,
+    /// The longest first.
+    pub wait_reasons: Vec<WaitReason>,
+}
+
+/// `paid` is the sum of the others.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GpuHours {
+    pub paid: f64,
+    pub useful: f64,
+    pub held_by_partial_gangs: f64,
+    pub idle: f64,
+    pub lost: f64,
+}
+
+/// Each job that arrived is in one of the other counts.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Jobs {
+    pub arrived: usize,
+    pub finished: usize,
+    pub failed: usize,
+    pub unfinished: usize,
+    pub never_started: usize,
+    /// From the start of the run.
+    pub last_finish_seconds: Option<f64>,
+}
+
+/// From arrival until the first work. What never started ranks last, and a percentile that falls
+/// there is `None`.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Waits {
+    pub count: usize,
+    pub never_started: usize,
+    pub p50_seconds: Option<f64>,
+    pub p95_seconds: Option<f64>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WaitReason {
+    pub reason: String,
+    pub pods: u64,
+    pub pod_hours: f64,
+    pub gpu_hours: f64,
+    /// The message of the pod that waited longest.
+    pub example: String,
+}
+
+impl Figures {
+    pub(crate) fn new(
+        scheduler: Scheduler,
+        ledger: &Ledger,
+        history: &History,
+        start: Time,
+        end: Time,
+    ) -> Self {
+        let hours = |usage| ledger.curve(usage).gpu_hours(end);
+        let waits = |wanted: fn(&Story) -> bool| {
+            Waits::of(history.stories.iter().filter(|story| story.measured && wanted(story)))
+        };
+        let reasons = history.causes.iter().map(|(headline, cause)| WaitReason {
+            reason: headline.clone(),
+            pods: cause.pods,
+            pod_hours: cause.pod_hours,
+            gpu_hours: cause.gpu_hours,
+            example: cause.example.clone(),
+        });
+        let mut wait_reasons: Vec<_> = reasons.collect();
+        wait_reasons.sort_by(|one, other| other.pod_hours.total_cmp(&one.pod_hours));
+        Self {
+            scheduler,
+            gpu_hours: GpuHours {
+                paid: ledger.paid.gpu_hours(end),
+                useful: hours(Use::Useful),
+                held_by_partial_gangs: hours(Use::Held),
+                idle: hours(Use::Idle),
+                lost: hours(Use::Lost),
+            },
+            cost: ledger.cost(end),
+            jobs: Jobs::of(history, start),
+            job_waits: waits(|story| !story.is_replica),
+            gang_waits: waits(|story| !story.is_replica && story.is_gang),
+            replica_waits: waits(|story| story.is_replica),
+            evictions: history.evictions.len(),
+            node_failures: history.node_failures,
+            wait_reasons,
+        }
+    }
+}
+
+impl GpuHours {
+    pub(crate) fn of(&self, usage: Use) -> f64 {
+        match usage {
+            Use::Useful => self.useful,
+            Use::Lost => self.lost,
+            Use::Held => self.held_by_partial_gangs,
+            Use::Idle => self.idle,
+        }
+    }
+
+    pub(crate) fn share(&self, usage: Use) -> f64 {
+        if self.paid > 0.0 { self.of(usage) / self.paid } else { 0.0 }
+    }
+}
+
+impl Jobs {
+    fn of(history: &History, start: Time) -> Self {
+        let mut jobs = Self::default();
+        let took_part = |story: &&Story| story.measured || story.started.is_some();
+        for story in history.stories.iter().filter(|story| !story.is_replica).filter(took_part) {
+            jobs.arrived += 1;
+            match (story.started, story.ended) {
+                (None, _) => jobs.never_started += 1,
+                (_, None) => jobs.unfinished += 1,
+                (_, Some((_, Ending::Failed))) => jobs.failed += 1,
+                (_, Some((time, Ending::Finished))) => {
+                    jobs.finished += 1;
+                    let seconds = time.since(start).as_secs_f64();
+                    jobs.last_finish_seconds =
+                        Some(seconds.max(jobs.last_finish_seconds.unwrap_or(0.0)));
+                }
+            }
+        }
+        jobs
+    }
+}
+
+impl Waits {
+    fn of<'a>(stories: impl Iterator<Item = &'a Story> + Clone) -> Self {
+        let count = stories.clone().count();
+        let mut waits: Vec<_> =
+            stories.filter_map(|story| Some(story.started?.since(story.arrived))).collect();
+        waits.sort_unstable();
+        let percentile = |percent: usize| {
+            let rank = (count * percent).div_ceil(100);
+            Some(waits.get(rank.checked_sub(1)?)?.as_secs_f64())
+        };
+        Self {
+            count,
+            never_started: count - waits.len(),
+            p50_seconds: percentile(50),
+            p95_seconds: percentile(95),
+        }
+    }
+}
+
+impl Summary {
+    /// The rows of the table, each with a cell for every run. Rows that say nothing are left out.
+    pub fn rows(&self) -> Vec<(&'static str, Vec<String>)> {
+        fn hours(run: &Figures, usage: Use) -> Option<String> {
+            let GpuHours { paid, .. } = run.gpu_hours;
+            let (hours, share) = (run.gpu_hours.of(usage), run.gpu_hours.share(usage));
+            (paid > 0.0).then(|| format!("{} ({})", amount(hours), percent(share)))
+        }
+        fn count(count: usize) -> Option<String> {
+            (count > 0).then(|| grouped(count as f64))
+        }
+        fn waits(waits: &Waits) -> Option<String> {
+            (waits.count > 0)
+                .then(|| format!("{} / {}", wait(waits.p50_seconds), wait(waits.p95_seconds)))
+        }
+        type Cell = fn(&Figures) -> Option<String>;
+        let rows: [(&str, &str, Cell); 16] = [
+            ("GPU-hours paid", "", |run| Some(amount(run.gpu_hours.paid))),
+            ("  useful", "", |run| hours(run, Use::Useful)),
+            ("  held by partial gangs", "", |run| hours(run, Use::Held)),
+            ("  idle", "", |run| hours(run, Use::Idle)),
+            ("  lost to evictions and failures", "", |run| hours(run, Use::Lost)),
+            ("Jobs", "0", |run| count(run.jobs.arrived)),
+            ("  finished", "0", |run| count(run.jobs.finished)),
+            ("  failed", "0", |run| count(run.jobs.failed)),
+            ("  unfinished", "0", |run| count(run.jobs.unfinished)),
+            ("  never started", "0", |run| count(run.jobs.never_started)),
+            ("Job wait, p50 / p95", "-", |run| waits(&run.job_waits)),
+            ("  gangs only", "-", |run| waits(&run.gang_waits)),
+            ("Replica wait, p50 / p95", "-", |run| waits(&run.replica_waits)),
+            ("  never started", "0", |run| count(run.replica_waits.never_started)),
+            ("Evictions", "0", |run| count(run.evictions)),
+            ("Cost", "-", |run| run.cost.map(amount)),
+        ];
+        let row = |(label, blank, cell): (&'static str, &str, Cell)| {
+            let cells: Vec<_> = self.runs.iter().map(cell).collect();
+            let says_something = cells.iter().any(Option::is_some);
+            says_something.then(|| {
+                (label, cells.into_iter().map(|cell| cell.unwrap_or(blank.into())).collect())
+            })
+        };
+        rows.into_iter().filter_map(row).collect()
+    }
+
+    pub fn length(&self) -> Span {
+        Span::try_from_secs(self.seconds).unwrap_or(Span::LONGEST)
+    }
+}
+
+pub(crate) fn wait(seconds: Option<f64>) -> String {
+    seconds
+        .and_then(|seconds| Span::try_from_secs(seconds).ok())
+        .map_or("never".into(), |span| span.to_string())
+}
+
+pub(crate) fn percent(share: f64) -> String {
+    format!("{:.1}%", share * 100.0)
+}
+
+pub(crate) fn amount(amount: f64) -> String {
+    if (0.05..99.95).contains(&amount) { format!("{amount:.1}") } else { grouped(amount) }
+}
+
+/// Rounded, with thousands set off: `12,345`.
+pub(crate) fn grouped(number: f64) -> String {
+    let mut text = format!("{number:.0}");
+    (1..text.len()).rev().skip(2).step_by(3).for_each(|at| text.insert(at, ','));
+    text
+}

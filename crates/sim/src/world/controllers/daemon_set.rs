@@ -1,0 +1,22 @@
+//! One pod on each node that a DaemonSet belongs on.
+
+use rustc_hash::FxHashSet;
+use windlass_api::workload::{Slot, target_node};
+
+use super::{Effort, Managed, World};
+
+impl World<'_> {
+    pub(super) fn sync_daemon_set(&mut self, managed: &mut Managed) {
+        let covered = managed.pods.keys().filter_map(|pod| target_node(&self.pods[*pod].pod));
+        let covered: FxHashSet<_> = covered.collect();
+        let bare = self.nodes.that_are_up().filter(|node| !covered.contains(&node.name));
+        let nodes: Vec<_> = bare
+            .filter(|node| managed.workload.runs_on(node))
+            .map(|node| node.name.clone())
+            .collect();
+        for node in nodes {
+            let slot = Slot { index: 0, attempt: managed.losses, node: Some(&node) };
+            self.create_pod(managed, slot, Effort::SERVICE);
+        }
+    }
+}

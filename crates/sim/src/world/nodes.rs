@@ -1,0 +1,112 @@
+//! Nodes join, are paid for, fail and come back.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use windlass_core::Time;
+use windlass_core::object::{Effect, Name, Node, Object, Pod, Taint};
+
+use super::pods::PodId;
+use super::{Timer, World};
+use crate::ledger::MilliGpus;
+
+/// The node lifecycle controller's taint for a node that has gone silent.
+const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+
+struct Machine {
+    /// As it is when healthy.
+    node: Node,
+    free_gpus: MilliGpus,
+    pods: BTreeSet<PodId>,
+    down_until: Option<Time>,
+}
+
+#[derive(Default)]
+pub struct Nodes(BTreeMap<Name, Machine>);
+
+impl Nodes {
+    pub fn get(&self, name: &str) -> Option<&Node> {
+        self.0.get(name).map(|machine| &machine.node)
+    }
+
+    pub fn that_are_up(&self) -> impl Iterator<Item = &Node> {
+        self.0.values().filter(|machine| machine.down_until.is_none()).map(|machine| &machine.node)
+    }
+
+    /// Whether the pod's node has failed.
+    pub fn is_down(&self, pod: &Pod) -> bool {
+        let machine = pod.node.as_ref().and_then(|name| self.0.get(name));
+        machine.is_some_and(|machine| machine.down_until.is_some())
+    }
+
+    fn under(&mut self, pod: &Pod) -> Option<&mut Machine> {
+        self.0.get_mut(pod.node.as_ref()?)
+    }
+}
+
+impl World<'_> {
+    pub(super) fn add_node(&mut self, node: &Node, hourly_price: Option<f64>) {
+        let gpus = node.allocatable.gpus().min(i32::MAX.into()) * 1000;
+        self.work.ledger.pay_for_gpus(self.now, gpus);
+        if let Some(price) = hourly_price {
+            self.work.ledger.pay_for_node(self.now, price);
+        }
+        let machine = Machine {
+            node: node.clone(),
+            free_gpus: gpus,
+            pods: BTreeSet::new(),
+            down_until: None,
+        };
+        self.nodes.0.insert(node.name.clone(), machine);
+        self.publish(Object::Node(node.clone()));
+        self.controllers.wake_daemon_sets();
+    }
+
+    /// Manifests can overcommit a node, or name one that they lack. No GPU is counted twice.
+    pub(super) fn enter_node(&mut self, id: PodId) {
+        let pod = &mut self.pods[id];
+        if let Some(machine) = self.nodes.under(&pod.pod) {
+            pod.gpus = pod.gpus_asked().min(machine.free_gpus);
+            machine.free_gpus -= pod.gpus;
+            machine.pods.insert(id);
+        }
+    }
+
+    pub(super) fn leave_node(&mut self, id: PodId) {
+        let pod = &mut self.pods[id];
+        if let Some(machine) = self.nodes.under(&pod.pod) {
+            machine.free_gpus += std::mem::take(&mut pod.gpus);
+            machine.pods.remove(&id);
+        }
+    }
+
+    pub(super) fn fail_node(&mut self, name: &Name, length: Option<Duration>) {
+        let Some(machine) = self.nodes.0.get_mut(name) else { return };
+        let was_up = machine.down_until.is_none();
+        machine.down_until =
+            machine.down_until.max(Some(self.now + length.unwrap_or(Duration::MAX)));
+        let (mut node, pods) = (machine.node.clone(), machine.pods.clone());
+        if let Some(length) = length {
+            self.set_timer(length, Timer::NodeRepaired(name.clone()));
+        }
+        if was_up {
+            self.work.history.node_failures += 1;
+            let taint = |effect| Taint { key: UNREACHABLE.into(), value: Name::default(), effect };
+            node.taints.extend([Effect::NoSchedule, Effect::NoExecute].map(taint));
+            node.unready = true;
+            self.publish(Object::Node(node));
+            pods.into_iter().for_each(|pod| self.kill_pod(pod));
+        }
+    }
+
+    pub(super) fn repair_node(&mut self, name: &Name) {
+        let Some(machine) = self.nodes.0.get_mut(name) else { return };
+        // Outages can overlap.
+        if machine.down_until.take_if(|until| *until <= self.now).is_some() {
+            let (node, bound_meanwhile) = (machine.node.clone(), machine.pods.clone());
+            self.publish(Object::Node(node));
+            bound_meanwhile.into_iter().for_each(|pod| self.await_start(pod));
+            self.controllers.wake_daemon_sets();
+        }
+    }
+}

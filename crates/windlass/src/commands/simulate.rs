@@ -1,0 +1,106 @@
+//! `windlass simulate`.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use indicatif::{ProgressBar, ProgressStyle};
+use windlass_api::{Translator, manifest};
+use windlass_sim::summary::Summary;
+use windlass_sim::{BUILT_IN, Results, Scheduler, Script, simulate};
+
+use crate::{Global, output};
+
+/// A shorter run shows no progress bar.
+const LONG_RUN: Duration = Duration::from_secs(1);
+const MOST_PENDING_SHOWN: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Manifests, with at most one Scenario: files, folders or `-` [default: a built-in day]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Also run the same input under models of another stack
+    #[arg(long, value_name = "STACK")]
+    compare: Option<Stack>,
+    /// Write the results as a self-contained web page
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+    /// Overrides the scenario's seed
+    #[arg(long)]
+    seed: Option<u64>,
+    /// Schedule only the pods that name this scheduler; repeatable [default: every pod]
+    #[arg(long, value_name = "NAME")]
+    scheduler_name: Vec<String>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Stack {
+    /// kube-scheduler's default scoring, without and with gang admission
+    Stock,
+}
+
+pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
+    let translator = Translator::new(&args.scheduler_name);
+    let options =
+        manifest::Options { namespace: global.namespace.clone(), translator: translator.clone() };
+    let mut manifests = match &args.paths[..] {
+        [] => manifest::read_text("the built-in scenario", BUILT_IN, &options)?,
+        paths => manifest::read(paths, &options)?,
+    };
+    super::plan::note_assumptions(&mut manifests, &["Scenario"]);
+    let script = Script::new(manifests, translator, args.seed)?;
+    script.notes.iter().for_each(|note| output::note(format_args!("warning: {note}")));
+    let mut schedulers = vec![Scheduler::Windlass];
+    if let Some(Stack::Stock) = args.compare {
+        schedulers.extend(Scheduler::STOCK_MODELS);
+    }
+    let results = simulate_with_progress(&script, &schedulers)?;
+    output::print(global.output, &results.summary, |out| table(out, &results.summary))?;
+    if let Some(path) = &args.report {
+        fs::write(path, results.html())
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The bar draws itself on standard error, and only if that is a terminal.
+fn simulate_with_progress(script: &Script, schedulers: &[Scheduler]) -> anyhow::Result<Results> {
+    const STEPS: u64 = 1000;
+    let style = ProgressStyle::with_template("{msg:22} {bar:40} {percent:>3}%  {eta} left")?;
+    let bar = ProgressBar::new(STEPS).with_style(style);
+    let results = simulate(script, schedulers, |scheduler, done| {
+        if bar.elapsed() > LONG_RUN {
+            bar.set_message(scheduler.title());
+            bar.set_position((done * STEPS as f64) as u64);
+        }
+    });
+    bar.finish_and_clear();
+    Ok(results?)
+}
+
+fn table(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
+    let title = summary.scenario.replace(char::is_control, " ");
+    writeln!(out, "{title}: {} simulated, seed {}\n", summary.length(), summary.seed)?;
+    let header = ("", summary.runs.iter().map(|run| run.scheduler.title().to_owned()).collect());
+    let rows: Vec<(&str, Vec<String>)> = std::iter::once(header).chain(summary.rows()).collect();
+    let labels = rows.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
+    for (label, cells) in &rows {
+        write!(out, "{label:labels$}")?;
+        for (column, cell) in cells.iter().enumerate() {
+            let width = rows.iter().map(|(_, cells)| cells[column].len()).max().unwrap_or(0);
+            write!(out, "   {cell:>width$}")?;
+        }
+        writeln!(out)?;
+    }
+    let pending = &summary.final_state.pending;
+    if pending.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "\nPods still waiting at the end: {}", pending.len())?;
+    let shown = pending.iter().take(MOST_PENDING_SHOWN).map(|pod| [&*pod.pod, &*pod.message]);
+    output::table(out, ["POD", "MESSAGE"], &shown.collect::<Vec<_>>())
+}
