@@ -82,14 +82,23 @@ async fn finish(api: &Api<Pod>, pod: &Pod, phase: &str) -> kube::Result<()> {
 }
 
 async fn set_phase(api: &Api<Pod>, pod: &Pod, phase: &str) -> kube::Result<()> {
-    let running = phase == "Running";
-    let mut patch = json!({
-        "metadata": {"uid": pod.uid()},
-        "status": {"phase": phase, "conditions": [{"type": "Ready", "status": if running { "True" } else { "False" }}]},
+    let (running, now) = (phase == "Running", jiff::Timestamp::now());
+    let state = match phase {
+        "Running" => json!({"running": {"startedAt": now}}),
+        _ => json!({"terminated": {"finishedAt": now, "exitCode": i32::from(phase == "Failed")}}),
+    };
+    let containers = pod.spec.iter().flat_map(|spec| &spec.containers).map(|container| {
+        json!({"name": container.name, "image": container.image, "ready": running, "state": state})
+    });
+    let mut status = json!({
+        "phase": phase,
+        "conditions": [{"type": "Ready", "status": if running { "True" } else { "False" }}],
+        "containerStatuses": Vec::from_iter(containers),
     });
     if running {
-        patch["status"]["startTime"] = json!(jiff::Timestamp::now());
+        status["startTime"] = json!(now);
     }
+    let patch = json!({"metadata": {"uid": pod.uid()}, "status": status});
     api.patch_status(&pod.name_any(), &Default::default(), &Patch::Strategic(patch)).await.map(drop)
 }
 

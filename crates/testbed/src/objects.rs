@@ -14,6 +14,7 @@ pub const MIN_COUNT: &str = "windlass.dev/min-count";
 pub const COSCHEDULING: &str = "scheduling.x-k8s.io/v1alpha1";
 pub const COSCHEDULING_GROUP: &str = "scheduling.x-k8s.io/pod-group";
 pub const CSI_DRIVER: &str = "csi.example.com";
+pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const NATIVE: &str = "scheduling.k8s.io/v1beta1";
 
 /// Any object, as JSON. It is namespaced if it has `metadata.namespace`.

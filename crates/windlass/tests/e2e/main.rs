@@ -1,4 +1,7 @@
 //! The built binary against a real control plane, or a scripted one for the types that it lacks.
 
+mod gangs;
+mod oracle;
+mod placement;
 mod run;
 pub mod support;

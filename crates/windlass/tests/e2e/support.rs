@@ -11,3 +11,11 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_windlass");
 pub fn run(cluster: &Cluster) -> Result<Windlass> {
     Windlass::run(BINARY, cluster, &[])
 }
+
+/// Passes a small pod through the scheduler. By then it is running, and has seen every earlier change to pods.
+pub async fn settle(cluster: &Cluster) -> Result<()> {
+    let marker = pod("settling", 0);
+    cluster.create([marker.clone()]).await?;
+    cluster.wait_bound(marker.name(), 1).await?;
+    cluster.delete_now(&marker).await
+}

@@ -1,46 +1,33 @@
 use super::*;
 
 const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
-const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
 async fn start(provisioner: &str) -> Result<(ControlPlane, Windlass)> {
     let controllers = &["persistentvolume-binder-controller"];
     let plane = ControlPlane::start_with(Options { controllers, ..Default::default() }).await?;
-    let class = cluster_object("storage.k8s.io/v1", "StorageClass", "late")
-        .with(json!({"provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer"}));
-    plane.create(nodes(3, 8).into_iter().chain([class])).await?;
+    plane.create(nodes(3, 8).into_iter().chain([late_binding_class("late", provisioner)])).await?;
     let windlass = run_unprivileged(&plane, &[]).await?;
     Ok((plane, windlass))
 }
 
 fn claim(name: &str) -> Object {
-    object("v1", "PersistentVolumeClaim", name).spec(json!({
-        "storageClassName": "late",
-        "accessModes": ["ReadWriteOnce"],
-        "resources": {"requests": {"storage": "1Gi"}},
-    }))
+    objects::claim(name).spec(json!({"storageClassName": "late"}))
 }
 
 fn local_volume(name: &str, node: &str) -> Object {
-    let on_node = json!({"key": HOSTNAME, "operator": "In", "values": [node]});
-    cluster_object("v1", "PersistentVolume", name).spec(json!({
-        "storageClassName": "late",
-        "accessModes": ["ReadWriteOnce"],
-        "capacity": {"storage": "1Gi"},
-        "local": {"path": "/mnt/data"},
-        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}},
-    }))
+    let affinity = json!({"required": nodes_labelled(HOSTNAME, &[node])});
+    volume(name).spec(json!({"storageClassName": "late", "nodeAffinity": affinity}))
 }
 
-fn mounting(pod: Object, claim: &str) -> Object {
-    pod.push("volumes", json!({"name": "data", "persistentVolumeClaim": {"claimName": claim}}))
+fn with_own_claim(pod: Object) -> [Object; 2] {
+    [claim(pod.name()), pod.clone().mounts(pod.name())]
 }
 
 #[tokio::test]
 async fn a_local_volume_is_claimed_and_its_pod_follows_it() -> Result<()> {
     let (plane, _windlass) = start("kubernetes.io/no-provisioner").await?;
     let volume = local_volume("disk", "n2");
-    plane.create([volume.clone(), claim("data"), mounting(pod("p", 1), "data")]).await?;
+    plane.create([volume.clone(), claim("data"), pod("p", 1).mounts("data")]).await?;
     assert_eq!(plane.wait_bound("p", 1).await?, ["n2"]);
     let (volume, claim) = (plane.get(&volume).await?, plane.get(&claim("data")).await?);
     assert_eq!(volume["spec"]["claimRef"]["uid"], claim["metadata"]["uid"]);
@@ -51,9 +38,7 @@ async fn a_local_volume_is_claimed_and_its_pod_follows_it() -> Result<()> {
 #[tokio::test]
 async fn a_gang_is_bound_only_when_every_volume_has_been_provisioned() -> Result<()> {
     let (plane, _windlass) = start("disks.example.com").await?;
-    for member in gang("train", 2, 8) {
-        plane.create([claim(member.name()), mounting(member.clone(), member.name())]).await?;
-    }
+    plane.create(gang("train", 2, 8).into_iter().flat_map(with_own_claim)).await?;
     let mut selected = Vec::new();
     for name in ["train-0", "train-1"] {
         let node_of = |claim: &Value| claim["metadata"]["annotations"][SELECTED_NODE].clone();
@@ -71,4 +56,23 @@ async fn a_gang_is_bound_only_when_every_volume_has_been_provisioned() -> Result
     }
     assert_eq!(plane.wait_bound("train-", 2).await?, selected);
     Ok(())
+}
+
+#[tokio::test]
+async fn a_gang_takes_local_volumes_only_when_there_is_one_for_each_member() -> Result<()> {
+    let (plane, _windlass) = start("kubernetes.io/no-provisioner").await?;
+    let first = local_volume("first", "n1");
+    plane.create([first.clone()]).await?;
+    wait_object(&plane, &first, "it is available", |it| it["status"]["phase"] == "Available")
+        .await?;
+    plane.create(gang("train", 2, 1).into_iter().flat_map(with_own_claim)).await?;
+    plane.wait_refused("train-", 2).await?;
+    settle(&plane).await?;
+    assert_eq!(plane.get(&first).await?["spec"]["claimRef"], Value::Null);
+
+    plane.create([local_volume("second", "n2")]).await?;
+    let mut nodes = plane.wait_bound("train-", 2).await?;
+    nodes.sort();
+    assert_eq!(nodes, ["n1", "n2"]);
+    checker::check(&plane).await
 }
