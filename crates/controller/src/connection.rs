@@ -1,3 +1,4 @@
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -29,6 +30,8 @@ impl Connection {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         // Every request has a deadline of its own.
         config.write_timeout = None;
+        // kubectl ignores `HTTPS_PROXY` for a cluster on this machine.
+        config.proxy_url.take_if(|_| config.cluster_url.host().is_some_and(is_loopback));
         config.headers.push((USER_AGENT, HeaderValue::from_static(AGENT)));
         let url = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         match Client::try_from(config) {
@@ -50,4 +53,9 @@ impl Connection {
             (None, None) => Config::infer().await?,
         })
     }
+}
+
+fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.is_loopback())
 }

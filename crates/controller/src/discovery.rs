@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
 
 use futures::future::try_join_all;
-use serde::Deserialize;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 use windlass_api::{KINDS, KindInfo};
 use windlass_core::object::Kind;
 
@@ -12,33 +14,56 @@ use crate::Error;
 use crate::resource::Resource;
 use crate::server::{Failure, Server};
 
-#[derive(Deserialize)]
-struct ResourceList {
-    #[serde(default)]
-    resources: Vec<Named>,
+const REDISCOVERY_PERIOD: Duration = Duration::from_secs(5);
+/// One list of API groups answers everyone who asks in the same round.
+const GROUPS_LIFETIME: Duration = Duration::from_secs(1);
+
+pub(crate) struct Discovery {
+    server: Server,
+    started: Instant,
+    groups: tokio::sync::Mutex<Option<(Instant, APIGroupList)>>,
 }
 
-#[derive(Deserialize)]
-struct Named {
-    name: String,
-}
-
-/// The kind in the best version that the server has, if it has any.
-pub(crate) async fn discover(
-    server: &Server,
-    info: &KindInfo,
-) -> Result<Option<Resource>, Failure> {
-    for version in info.versions {
-        let resource = Resource { group: info.group, version, plural: info.plural };
-        if !info.optional {
-            return Ok(Some(resource));
-        }
-        let list = server.find::<ResourceList>(&resource.api_path()).await?;
-        if list.is_some_and(|list| list.resources.iter().any(|it| it.name == info.plural)) {
-            return Ok(Some(resource));
-        }
+impl Discovery {
+    pub fn new(server: &Server) -> Self {
+        Self { server: server.clone(), started: Instant::now(), groups: Default::default() }
     }
-    Ok(None)
+
+    /// When to look again for an absent kind. All are in step, so a round is usually one request.
+    pub fn rounds(&self) -> Interval {
+        let mut rounds = interval_at(self.started + REDISCOVERY_PERIOD, REDISCOVERY_PERIOD);
+        rounds.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        rounds
+    }
+
+    /// The kind in the best version that the server has, if it has any.
+    pub async fn find(&self, info: &KindInfo) -> Result<Option<Resource>, Failure> {
+        for version in info.versions {
+            let resource = Resource { group: info.group, version, plural: info.plural };
+            if !info.optional || self.has_version(resource).await? && self.has(resource).await? {
+                return Ok(Some(resource));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn has_version(&self, resource: Resource) -> Result<bool, Failure> {
+        let mut cached = self.groups.lock().await;
+        let (_, list) = match &mut *cached {
+            Some(fresh) if fresh.0.elapsed() < GROUPS_LIFETIME => fresh,
+            stale => {
+                let list = self.server.get("/apis").await?;
+                stale.insert((Instant::now(), list))
+            }
+        };
+        let group = list.groups.iter().find(|group| group.name == resource.group);
+        Ok(group.is_some_and(|it| it.versions.iter().any(|it| it.version == resource.version)))
+    }
+
+    async fn has(&self, resource: Resource) -> Result<bool, Failure> {
+        let list = self.server.find::<APIResourceList>(&resource.api_path()).await?;
+        Ok(list.is_some_and(|list| list.resources.iter().any(|it| it.name == resource.plural)))
+    }
 }
 
 /// For the start of a command. A kind whose discovery is forbidden is left out: what may be done
@@ -46,11 +71,12 @@ pub(crate) async fn discover(
 pub(crate) async fn discover_all(
     server: &Server,
 ) -> Result<Vec<(&'static KindInfo, Resource)>, Error> {
+    let discovery = &Discovery::new(server);
     let found = try_join_all(KINDS.iter().map(|info| async move {
-        match discover(server, info).await {
+        match discovery.find(info).await {
             Ok(resource) => Ok(resource.map(|resource| (info, resource))),
             Err(failure) if failure.code() == Some(403) => Ok(None),
-            Err(failure) => Err(server.fatal(format!("look for {}", info.group), failure)),
+            Err(failure) => Err(server.fatal("discover the API", failure)),
         }
     }));
     Ok(found.await?.into_iter().flatten().collect())

@@ -1,11 +1,14 @@
 //! The engine's own thread: batches of events in, batches of actions out.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver};
 use tokio::time::{Instant, timeout_at};
+use tracing::info;
+use windlass_core::object::Kind;
 use windlass_core::{Action, ActionId, Engine, Event, Time};
 
 /// In batches, of which the largest is one page of a list. Watches wait when it is full.
@@ -35,7 +38,7 @@ pub(crate) fn spawn(
     let work = move || {
         let clock = Clock::start();
         let mut batch = vec![Input::Events(first)];
-        let (mut in_flight, mut winding_down) = (0, false);
+        let (mut progress, mut winding_down) = (Progress::default(), false);
         loop {
             let now = clock.now();
             for input in batch.drain(..) {
@@ -45,17 +48,17 @@ pub(crate) fn spawn(
                     continue;
                 };
                 for event in events {
-                    in_flight -= usize::from(matches!(event, Event::Finished(..)));
+                    progress.note(&event);
                     engine.handle(now, event);
                 }
             }
             let actions = engine.poll(now);
-            in_flight += actions.len();
+            progress.in_flight += actions.len();
             if !actions.is_empty() && outbox.send(Output::Actions(actions)).is_err() {
                 return;
             }
             let wakeup = engine.next_wakeup().map(|time| time.since(now));
-            if winding_down && in_flight == 0 && wakeup.is_none() {
+            if winding_down && progress.in_flight == 0 && wakeup.is_none() {
                 let _ = outbox.send(Output::WoundDown);
                 return;
             }
@@ -87,6 +90,27 @@ fn receive(
     !inputs.is_closed()
 }
 
+#[derive(Default)]
+struct Progress {
+    in_flight: usize,
+    loading: HashSet<Kind>,
+}
+
+impl Progress {
+    fn note(&mut self, event: &Event) {
+        match event {
+            Event::Finished(..) => {
+                self.in_flight = self.in_flight.checked_sub(1).expect("an action ends once");
+            }
+            Event::ListStarted(kind) => drop(self.loading.insert(*kind)),
+            Event::ListFinished(kind) if self.loading.remove(kind) && self.loading.is_empty() => {
+                info!("scheduling: every list is complete");
+            }
+            _ => {}
+        }
+    }
+}
+
 /// Reads the wall clock once, so that setting it neither fires nor stalls the engine's timers.
 struct Clock {
     epoch: Time,
@@ -100,5 +124,20 @@ impl Clock {
 
     fn now(&self) -> Time {
         self.epoch + self.started.elapsed()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use windlass_core::Settings;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_closes_the_output_though_the_input_is_open() {
+        // An outcome for an action that was never asked for is a bug that the thread panics on.
+        let stray = Event::Finished(ActionId(0), windlass_core::Outcome::Done);
+        let (_input, mut output) = spawn(Engine::new(Settings::default()), vec![stray]);
+        assert!(output.recv().await.is_none());
     }
 }

@@ -14,7 +14,7 @@ use windlass_core::{Engine, Event, Settings};
 
 use crate::Options;
 use crate::actions::{Executor, Reporter};
-use crate::discovery::Served;
+use crate::discovery::{Discovery, Served};
 use crate::engine_thread::{self, Input, Output};
 use crate::fence::Fence;
 use crate::server::Server;
@@ -44,7 +44,9 @@ pub(crate) async fn serve(
         translator: translator.clone(),
         reporter: Reporter::new(),
     });
-    let watcher = Watcher { server: server.clone(), translator, served, engine: engine.clone() };
+    let discovery = Arc::new(Discovery::new(server));
+    let watcher =
+        Watcher { server: server.clone(), translator, discovery, served, engine: engine.clone() };
     let mut tasks = JoinSet::new();
     for info in KINDS {
         tasks.spawn(watcher.clone().follow(info));

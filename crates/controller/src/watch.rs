@@ -17,12 +17,11 @@ use windlass_api::{KindInfo, Translator};
 use windlass_core::Event;
 use windlass_core::object::Kind;
 
-use crate::discovery::{Served, discover};
+use crate::discovery::{Discovery, Served};
 use crate::engine_thread::Input;
 use crate::list::Source;
 use crate::server::{Failure, REQUEST_TIMEOUT, Server, within};
 
-const REDISCOVERY_PERIOD: Duration = Duration::from_secs(5);
 /// A connection that dies silently blinds us for this long, and a little more.
 const WATCH_SECONDS: u32 = 60;
 /// A server that ends every watch at once is not asked again any faster.
@@ -34,6 +33,7 @@ const RESUME_ATTEMPTS: usize = 4;
 pub(crate) struct Watcher {
     pub server: Server,
     pub translator: Translator,
+    pub discovery: Arc<Discovery>,
     pub served: Arc<Served>,
     pub engine: Sender<Input>,
 }
@@ -58,13 +58,14 @@ impl Watcher {
     /// Never returns. The engine has already been told that the first list has started.
     pub async fn follow(self, info: &'static KindInfo) {
         let (mut held, mut delays) = (Held::Loading, backoff());
+        let mut rounds = self.discovery.rounds();
         loop {
             let started = Instant::now();
             let failure = match self.list_and_watch(info, &mut held).await {
                 Some(failure) if !(failure.code() == Some(404) && info.optional) => failure,
                 _ => {
                     self.forget(info, &mut held).await;
-                    sleep(REDISCOVERY_PERIOD).await;
+                    rounds.tick().await;
                     continue;
                 }
             };
@@ -86,9 +87,13 @@ impl Watcher {
 
     /// `None` if the server does not have the kind.
     async fn list_and_watch(&self, info: &'static KindInfo, held: &mut Held) -> Option<Failure> {
-        let resource = match discover(&self.server, info).await {
-            Ok(resource) => resource?,
-            Err(failure) => return Some(failure),
+        // A restarting server's discovery can lack kinds, so only a 404 takes a known one away.
+        let resource = match self.served.get(info.kind) {
+            Some(known) => known,
+            None => match self.discovery.find(info).await {
+                Ok(found) => found?,
+                Err(failure) => return Some(failure),
+            },
         };
         let source = Source { server: &self.server, translator: &self.translator, info, resource };
         Some(match self.list(&source, held).await {

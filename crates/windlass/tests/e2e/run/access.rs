@@ -131,3 +131,15 @@ async fn only_pods_that_name_one_of_our_schedulers_are_touched() -> Result<()> {
     assert!(!windlass.log().contains("WARN"));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_cluster_on_this_machine_is_reached_without_the_proxy() -> Result<()> {
+    let server = Scripted::start().await?;
+    server.create([node("n0", 1), pod("p", 1)]).await?;
+    let silent_proxy = TcpListener::bind("127.0.0.1:0")?;
+    let mut command = Command::new(BINARY);
+    command.env("HTTPS_PROXY", format!("http://{}", silent_proxy.local_addr()?));
+    let _windlass =
+        server.spawn(command.arg("run").arg("--kubeconfig").arg(server.kubeconfig()))?;
+    server.wait_bound("p", 1).await.map(drop)
+}

@@ -103,3 +103,18 @@ async fn a_forbidden_kind_that_appears_later_stops_no_other_work() -> Result<()>
     server.wait_bound("after", 1).await?;
     Ok(())
 }
+
+#[tokio::test]
+async fn an_idle_windlass_asks_only_which_api_groups_exist() -> Result<()> {
+    let server = Scripted::start().await?;
+    for version in [NATIVE, "scheduling.k8s.io/v1alpha3"] {
+        server.stop_serving(version);
+    }
+    let windlass = run(&server)?;
+    windlass.wait_for_log("scheduling:").await?;
+    let is_no_watch = |request: &Request| request.verb != "watch";
+    let before = server.requests(is_no_watch).len();
+    let later = server.wait_requests(before + 2, is_no_watch).await?.split_off(before);
+    assert!(later.iter().all(|request| request.path == "/apis"), "{later:?}");
+    Ok(())
+}
