@@ -35,7 +35,7 @@ pub async fn run(args: &Args) -> Result<()> {
         let waits = time_arrivals(&plane, ARRIVALS.min(saved.nodes)).await?;
         let [p50, p99] = [50, 99]
             .map(|rank| waits[(waits.len() * rank).div_ceil(100) - 1].as_secs_f64() * 1000.0);
-        let peak = usage::peak_mib(&process)?;
+        let peak = usage::peak_mib(process.id())?;
         drop(process);
         if contender == Contender::Windlass {
             checker::check(&plane).await?;

@@ -3,6 +3,7 @@
 mod backlog;
 pub mod blind;
 mod contender;
+mod plan;
 mod throughput;
 mod usage;
 mod workloads;
@@ -51,6 +52,10 @@ enum Benchmark {
     Backlog,
     /// The engine alone, with no API server
     Engine,
+    /// `windlass plan` on a JSON dump of a cluster
+    Plan,
+    /// The same on a YAML dump
+    PlanYaml,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -66,6 +71,8 @@ pub async fn run(args: Args) -> Result<()> {
             Benchmark::Mixed => throughput::run(&workloads::MIXED, &args).await?,
             Benchmark::Spread => throughput::run(&workloads::SPREAD, &args).await?,
             Benchmark::Backlog => backlog::run(&args).await?,
+            Benchmark::Plan => plan::run(plan::Format::Json, &args)?,
+            Benchmark::PlanYaml => plan::run(plan::Format::Yaml, &args)?,
             Benchmark::Engine => {
                 cargo::run(cargo::command().args(["bench", "--locked", "-p", "windlass-core"]))?
             }

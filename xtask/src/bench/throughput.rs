@@ -48,7 +48,7 @@ pub async fn run(workload: &Workload, args: &Args) -> Result<()> {
             Contender::Limit => (0, "- | -".to_owned()),
             _ => race.until_events().await?,
         };
-        let peak = usage::peak_mib(&race.process)?;
+        let peak = usage::peak_mib(race.process.id())?;
         drop(race);
         if contender == Contender::Windlass {
             checker::check(&plane).await?;
@@ -68,7 +68,7 @@ struct Race<'a> {
 impl Race<'_> {
     /// Pods per second and CPU per pod so far, as table cells.
     fn figures(&self) -> Result<String> {
-        let (pods, cpu) = (self.pods as f64, usage::cpu(&self.process)?);
+        let (pods, cpu) = (self.pods as f64, usage::cpu(self.process.id())?);
         Ok(format!(
             "{:.0} | {:.2}",
             pods / self.start.elapsed().as_secs_f64(),

@@ -10,14 +10,14 @@ use windlass_testbed::Process;
 /// The unit of times in /proc (`USER_HZ`).
 const TICK: Duration = Duration::from_millis(10);
 
-fn read(process: &Process, file: &str) -> Result<String> {
-    let path = format!("/proc/{}/{file}", process.id());
+fn read(pid: u32, file: &str) -> Result<String> {
+    let path = format!("/proc/{pid}/{file}");
     fs::read_to_string(&path).with_context(|| format!("reading {path}; the benchmarks need Linux"))
 }
 
 /// User and system time, over all threads.
-pub fn cpu(process: &Process) -> Result<Duration> {
-    let stat = read(process, "stat")?;
+pub fn cpu(pid: u32) -> Result<Duration> {
+    let stat = read(pid, "stat")?;
     let (_, after_name) = stat.rsplit_once(')').context("unexpected /proc/PID/stat")?;
     let ticks = after_name
         .split_whitespace()
@@ -30,13 +30,13 @@ pub fn cpu(process: &Process) -> Result<Duration> {
 
 /// The share of one core that it uses over the coming `period`.
 pub async fn load(process: &Process, period: Duration) -> Result<f64> {
-    let (start, before) = (Instant::now(), cpu(process)?);
+    let (start, before) = (Instant::now(), cpu(process.id())?);
     sleep(period).await;
-    Ok((cpu(process)? - before).div_duration_f64(start.elapsed()))
+    Ok((cpu(process.id())? - before).div_duration_f64(start.elapsed()))
 }
 
-pub fn peak_mib(process: &Process) -> Result<u64> {
-    let status = read(process, "status")?;
+pub fn peak_mib(pid: u32) -> Result<u64> {
+    let status = read(pid, "status")?;
     let kib =
         status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
     Ok(kib.context("unexpected /proc/PID/status")?.parse::<u64>()? / 1024)

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use windlass_core::object::{Key, Kind, Name, Namespace, Object};
 
 use super::admission::requests_from_limits;
+use super::document::AN_OBJECT;
 use super::{Dated, Document, Error, Manifests, Options, Piece, volumes};
 use crate::kinds::Parsed;
 use crate::wire::{self, Meta, shared};
@@ -81,7 +82,7 @@ impl<'a> Collector<'a> {
         let (api_version, kind) = (&*document.api_version, &*document.kind);
         let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
         if [api_version, kind].iter().any(|word| word.is_empty() || !word.is_ascii()) {
-            let cause = "expected a Kubernetes object, with apiVersion and kind";
+            let cause = format!("expected {AN_OBJECT}");
             return Err(document.flaw.clone().unwrap_or_else(|| document.error(cause)));
         }
         if Workload::KINDS.contains(&(api_version, kind)) {

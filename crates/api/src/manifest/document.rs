@@ -12,6 +12,8 @@ use super::pasted;
 use crate::kinds::without_position;
 use crate::wire::Meta;
 
+pub(super) const AN_OBJECT: &str = "a Kubernetes object, with apiVersion and kind";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     pub file: String,
@@ -79,9 +81,9 @@ impl Document {
 
     /// Equal for the same object, whatever the format and the order of its keys.
     pub(super) fn fingerprint(&self, metadata: &Meta) -> u64 {
-        // An object from an API server changes its version with its content, which spares a dump
-        // another pass.
-        if !metadata.resource_version.is_empty() {
+        // A pod's version changes with its content and its spec cannot be edited, which spares
+        // most of a dump another pass.
+        if self.kind == "Pod" && !metadata.resource_version.is_empty() {
             return FxBuildHasher.hash_one((&metadata.uid, &metadata.resource_version));
         }
         let mut value: serde_json::Value = serde_json::from_str(&self.json).unwrap_or_default();

@@ -3,5 +3,6 @@
 mod gangs;
 mod oracle;
 mod placement;
+mod plan;
 mod run;
 pub mod support;

@@ -1,5 +1,7 @@
 //! Splits YAML into documents of JSON, holding one object at a time.
 
+mod writer;
+
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::fmt;
@@ -7,12 +9,13 @@ use std::io::{self, BufRead, Read};
 use std::rc::Rc;
 
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_saphyr::{NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::{MessageFormatter, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 use windlass_core::object::Name;
 
-use super::document::TypeMeta;
+use super::document::{AN_OBJECT, TypeMeta};
 use super::{Document, Error, LARGEST_OBJECT, Piece, Pieces, pasted, send};
-use crate::keys;
+use writer::{Value, Writer};
 
 pub(super) fn split(
     file: &Name,
@@ -26,22 +29,40 @@ pub(super) fn split(
         pieces: pieces.clone(),
         allowance: Cell::new(4 * LARGEST_OBJECT),
         failure: RefCell::default(),
+        suspects: RefCell::default(),
     });
     let mut lines = Lines {
         source,
         stream: stream.clone(),
         number: lines_before,
         current: io::Cursor::default(),
-        suspects: VecDeque::new(),
     };
     STREAM.set(Some(stream.clone()));
-    let outcome: Result<(), _> = serde_saphyr::read_with_options::<_, Root>(&mut lines, options())
-        .try_for_each(|root| root.map(drop));
+    let documents = serde_saphyr::read_with_options(&mut lines, options());
+    let first_error = documents.filter_map(locate_error).next();
     STREAM.set(None);
-    match (stream.failure.take(), outcome) {
-        (Some(failure), _) => Err(failure),
-        (None, outcome) => outcome.map_err(|error| lines.explain(&error)),
-    }
+    let failure = stream.failure.take();
+    failure.or(first_error.map(|(line, cause)| lines.explain(line, &cause))).map_or(Ok(()), Err)
+}
+
+fn locate_error(
+    document: Result<Spanned<Root>, serde_saphyr::Error>,
+) -> Option<(Option<u64>, String)> {
+    let error = match document {
+        Ok(root) => return root.value.0.err().map(|cause| (Some(root.referenced.line()), cause)),
+        Err(error) => error,
+    };
+    let cause = match &error {
+        serde_saphyr::Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
+            "the nesting is deeper than 64 levels".into()
+        }
+        // Within an alias, the library gives a breach only as text.
+        other if other.to_string().contains("Anchor") => {
+            "anchors and aliases repeat too much".into()
+        }
+        other => UserMessageFormatter.format_message(other).into_owned(),
+    };
+    Some((error.location().map(|at| at.line()), cause))
 }
 
 /// Aliases and nesting keep the library's limits. Size is limited for each object instead, because
@@ -73,6 +94,8 @@ struct Stream {
     allowance: Cell<usize>,
     /// An error of ours, kept whole while the parser unwinds.
     failure: RefCell<Option<Error>>,
+    /// The recent lines that could be behind an error, and why.
+    suspects: RefCell<VecDeque<(u64, String)>>,
 }
 
 thread_local! {
@@ -86,13 +109,12 @@ impl Stream {
     }
 }
 
-/// Feeds the parser line by line, and remembers the recent lines that could be behind an error.
+/// Feeds the parser line by line, and notes the suspects.
 struct Lines<'a> {
     source: &'a mut dyn BufRead,
     stream: Rc<Stream>,
     number: u64,
     current: io::Cursor<Vec<u8>>,
-    suspects: VecDeque<(u64, String)>,
 }
 
 impl Lines<'_> {
@@ -118,20 +140,19 @@ impl Lines<'_> {
             }
             _ => pasted::find(content).map(|name| pasted::advice(&name)),
         };
-        self.suspects.extend(suspicion.map(|text| (self.number, text)));
-        if self.suspects.len() > SUSPECTS_KEPT {
-            self.suspects.pop_front();
+        let mut suspects = self.stream.suspects.borrow_mut();
+        suspects.extend(suspicion.map(|text| (self.number, text)));
+        if suspects.len() > SUSPECTS_KEPT {
+            suspects.pop_front();
         }
         Ok(())
     }
 
-    fn explain(&self, error: &serde_saphyr::Error) -> Error {
-        use serde_saphyr::MessageFormatter;
-        let cause = UserMessageFormatter.format_message(error.without_snippet());
-        let line = error.location().map(|at| self.stream.lines_before + at.line());
+    fn explain(&self, line: Option<u64>, cause: &str) -> Error {
+        let line = line.map(|line| self.stream.lines_before + line);
         let distance = |suspect: u64| line.map_or(u64::MAX, |line| line.abs_diff(suspect));
         // The parser may notice a line late.
-        match self.suspects.iter().min_by_key(|(suspect, _)| distance(*suspect)) {
+        match self.stream.suspects.borrow().iter().min_by_key(|(suspect, _)| distance(*suspect)) {
             Some((suspect, suspicion)) if distance(*suspect) <= 1 => {
                 Error::new(&self.stream.file, Some(*suspect), format!("{suspicion} ({cause})"))
             }
@@ -152,13 +173,17 @@ impl Read for Lines<'_> {
     }
 }
 
-/// A document that has been sent on.
-struct Root;
+/// A document that has been sent on. A bare scalar is refused later, when its line is known.
+struct Root(Result<(), String>);
 
 impl<'de> Deserialize<'de> for Root {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
         let stream = STREAM.with_borrow(Clone::clone).expect("set while reading");
-        Object { stream: &stream, is_item: false }.deserialize(source).map(|()| Root)
+        let started = Cell::new(false);
+        match (Object { stream: &stream, is_item: false, started: &started }).deserialize(source) {
+            Err(_) if !started.get() => Ok(Root(Err(format!("expected {AN_OBJECT}")))),
+            outcome => outcome.map(|()| Root(Ok(()))),
+        }
     }
 }
 
@@ -167,6 +192,7 @@ impl<'de> Deserialize<'de> for Root {
 struct Object<'a> {
     stream: &'a Stream,
     is_item: bool,
+    started: &'a Cell<bool>,
 }
 
 impl<'de> DeserializeSeed<'de> for Object<'_> {
@@ -181,7 +207,7 @@ impl<'de> Visitor<'de> for Object<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a Kubernetes object, with apiVersion and kind")
+        f.write_str(AN_OBJECT)
     }
 
     fn visit_unit<E>(self) -> Result<(), E> {
@@ -189,11 +215,13 @@ impl<'de> Visitor<'de> for Object<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        self.started.set(true);
         while items.next_element_seed(Self { is_item: true, ..self })?.is_some() {}
         Ok(())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
+        self.started.set(true);
         let document = Document { file: self.stream.file.clone(), ..Document::default() };
         let mut writer = Writer { stream: self.stream, document, line: 0 };
         let mut is_list = false;
@@ -224,136 +252,5 @@ impl<'de> Visitor<'de> for Object<'_> {
             _ => Piece::Whole(document),
         };
         send(&self.stream.pieces, piece).map_err(|error| self.stream.fail(error))
-    }
-}
-
-/// Writes an object as JSON with each key on the line that it has in the YAML.
-struct Writer<'a> {
-    stream: &'a Stream,
-    document: Document,
-    line: u64,
-}
-
-impl Writer<'_> {
-    /// Returns whether the key's value is prose, in which any character may be meant.
-    fn key<E: de::Error>(&mut self, key: &Spanned<String>, in_prose: bool) -> Result<bool, E> {
-        const PROSE: [&str; 7] =
-            ["annotations", "args", "command", "description", "env", "message", "title"];
-        let line = self.stream.lines_before + key.referenced.line();
-        if self.document.line == 0 {
-            (self.document.line, self.line) = (line, line);
-        }
-        self.document.json.extend((self.line..line).map(|_| '\n'));
-        self.line = self.line.max(line);
-        self.text(&key.value, false)?;
-        self.document.json.push(':');
-        Ok((in_prose || PROSE.contains(&&*key.value)) && !key.value.starts_with(keys::GROUP))
-    }
-
-    fn text<E: de::Error>(&mut self, text: &str, prose: bool) -> Result<(), E> {
-        if !prose && self.document.flaw.is_none() {
-            let advice = pasted::find(text).map(|name| pasted::advice(&name));
-            self.document.flaw = advice.map(|advice| self.error(format!("in {text:?}: {advice}")));
-        }
-        self.scalar(text)
-    }
-
-    fn scalar<E: de::Error>(&mut self, value: impl serde::Serialize) -> Result<(), E> {
-        let json = serde_json::to_string(&value).map_err(E::custom)?;
-        let cause = match self.stream.allowance.get().checked_sub(json.len()) {
-            None => "aliases expand to too much text",
-            Some(_) if self.document.json.len() > LARGEST_OBJECT => {
-                "the object is larger than 16 MiB"
-            }
-            Some(left) => {
-                self.stream.allowance.set(left);
-                self.document.json.push_str(&json);
-                return Ok(());
-            }
-        };
-        Err(self.stream.fail(self.error(cause)))
-    }
-
-    fn close(&mut self, bracket: char) {
-        let json = &mut self.document.json;
-        if json.ends_with(',') {
-            json.pop();
-        }
-        json.push(bracket);
-    }
-
-    fn error(&self, cause: impl fmt::Display) -> Error {
-        Error::new(&self.stream.file, Some(self.line), cause)
-    }
-}
-
-struct Value<'a, 'b> {
-    writer: &'a mut Writer<'b>,
-    prose: bool,
-}
-
-impl<'de> DeserializeSeed<'de> for Value<'_, '_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<(), D::Error> {
-        source.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Value<'_, '_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a value that JSON can hold")
-    }
-
-    fn visit_unit<E: de::Error>(self) -> Result<(), E> {
-        self.writer.scalar(())
-    }
-
-    fn visit_bool<E: de::Error>(self, value: bool) -> Result<(), E> {
-        self.writer.scalar(value)
-    }
-
-    fn visit_i64<E: de::Error>(self, value: i64) -> Result<(), E> {
-        self.writer.scalar(value)
-    }
-
-    fn visit_u64<E: de::Error>(self, value: u64) -> Result<(), E> {
-        self.writer.scalar(value)
-    }
-
-    /// kubectl sends 2.0 and 1e+06, which Helm is apt to print, as integers.
-    fn visit_f64<E: de::Error>(self, value: f64) -> Result<(), E> {
-        match value.fract() == 0.0 && value.abs() < 1e18 {
-            true => self.writer.scalar(value as i64),
-            false => self.writer.scalar(value),
-        }
-    }
-
-    fn visit_str<E: de::Error>(self, value: &str) -> Result<(), E> {
-        self.writer.text(value, self.prose)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        let Self { writer, prose } = self;
-        writer.document.json.push('[');
-        while items.next_element_seed(Value { writer, prose })?.is_some() {
-            writer.document.json.push(',');
-        }
-        writer.close(']');
-        Ok(())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
-        let writer = self.writer;
-        writer.document.json.push('{');
-        while let Some(key) = fields.next_key::<Spanned<String>>()? {
-            let prose = writer.key(&key, self.prose)?;
-            fields.next_value_seed(Value { writer, prose })?;
-            writer.document.json.push(',');
-        }
-        writer.close('}');
-        Ok(())
     }
 }

@@ -1,0 +1,9 @@
+//! Translation, the manifest reader and workloads, through the crate's public surface.
+
+mod defaults;
+mod quantities;
+mod reader;
+mod requests;
+mod support;
+mod translation;
+mod workloads;

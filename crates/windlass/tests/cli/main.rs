@@ -1,0 +1,4 @@
+//! The built binary on files, with no cluster.
+
+mod plan;
+mod support;
