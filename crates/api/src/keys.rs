@@ -41,7 +41,10 @@ pub(crate) const REVISION_HASH: &str = "controller-revision-hash";
 pub(crate) fn is_read_annotation(key: &str) -> bool {
     const OTHERS: [&str; 6] =
         [SELECTED_NODE, BIND_COMPLETED, BETA_STORAGE_CLASS, MIRROR, DO_NOT_DISRUPT, SAFE_TO_EVICT];
-    key.starts_with(GROUP) || OTHERS.contains(&key) || DEFAULT_CLASS.contains(&key)
+    key.starts_with(GROUP)
+        || key == crate::devices::EXTENDED_CLAIM
+        || OTHERS.contains(&key)
+        || DEFAULT_CLASS.contains(&key)
 }
 
 /// The annotations that store `marks` on a pod.

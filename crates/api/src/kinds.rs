@@ -7,7 +7,7 @@ use serde_json::Value;
 use windlass_core::object::{Group, GroupKind, Key, Kind, Name, Object, Policy, Problem};
 
 use crate::wire::{self, Meta};
-use crate::{Translator, translate};
+use crate::{Translator, devices, translate};
 
 pub struct KindInfo {
     pub kind: Kind,
@@ -99,6 +99,16 @@ kinds! {
     "VolumeAttachment" "volumeattachments" in "storage.k8s.io" ["v1"], GLOBAL, BUILT_IN:
         Kind::VolumeAttachment,
         |it: wire::VolumeAttachment, _| Object::VolumeAttachment(translate::volume_attachment(it));
+    "ResourceSlice" "resourceslices" in "resource.k8s.io" ["v1"], GLOBAL, OPTIONAL:
+        Kind::DeviceSlice, |it: wire::ResourceSlice, _| Object::DeviceSlice(devices::slice(it));
+    "DeviceClass" "deviceclasses" in "resource.k8s.io" ["v1"], GLOBAL, OPTIONAL:
+        Kind::DeviceClass, |it: wire::DeviceClass, _| Object::DeviceClass(devices::class(it));
+    "DeviceTaintRule" "devicetaintrules" in "resource.k8s.io" ["v1", "v1beta2", "v1alpha3"],
+        GLOBAL, OPTIONAL: Kind::DeviceTaintRule,
+        |it: wire::DeviceTaintRule, _| Object::DeviceTaintRule(devices::taint_rule(it));
+    "ResourceClaim" "resourceclaims" in "resource.k8s.io" ["v1"], NAMESPACED, OPTIONAL:
+        Kind::DeviceClaim,
+        |it: wire::ResourceClaim, _| Object::DeviceClaim(Box::new(devices::claim(it)));
 }
 
 #[derive(Debug)]

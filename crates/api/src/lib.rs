@@ -3,6 +3,7 @@
 //! JSON is decoded into the slim types of [`wire`], which [`translate`] turns into the engine's
 //! objects. [`KINDS`] ties the two together for every kind that the engine is told about.
 
+pub mod devices;
 pub mod keys;
 mod kinds;
 pub mod manifest;

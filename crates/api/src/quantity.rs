@@ -30,6 +30,10 @@ impl Quantity {
         i64::try_from(self.0).unwrap_or(i64::MAX)
     }
 
+    pub fn exact_milli(self) -> i128 {
+        self.0 as i128
+    }
+
     /// Rounded up.
     pub fn units(self) -> i64 {
         i64::try_from(self.0.div_ceil(1000)).unwrap_or(i64::MAX)

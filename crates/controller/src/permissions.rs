@@ -27,6 +27,15 @@ fn needed_by_actions(kind: Kind) -> &'static [(&'static str, &'static str)] {
             ("patch", "status"),
         ],
         Kind::Volume | Kind::VolumeClaim => &[("get", ""), ("patch", "")],
+        // `binding` is no endpoint: since 1.36 it is the right to change an allocation.
+        Kind::DeviceClaim => &[
+            ("get", ""),
+            ("create", ""),
+            ("delete", ""),
+            ("patch", ""),
+            ("patch", "status"),
+            ("patch", "binding"),
+        ],
         Kind::Group(GroupKind::Native | GroupKind::Composite) => {
             &[("get", ""), ("patch", "status")]
         }

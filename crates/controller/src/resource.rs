@@ -13,6 +13,7 @@ pub(crate) struct Resource {
 pub(crate) const PODS: Resource = Resource::v1("", "pods");
 pub(crate) const VOLUMES: Resource = Resource::v1("", "persistentvolumes");
 pub(crate) const VOLUME_CLAIMS: Resource = Resource::v1("", "persistentvolumeclaims");
+pub(crate) const DEVICE_CLAIMS: Resource = Resource::v1("resource.k8s.io", "resourceclaims");
 pub(crate) const EVENTS: Resource = Resource::v1("events.k8s.io", "events");
 pub(crate) const LEASES: Resource = Resource::v1("coordination.k8s.io", "leases");
 

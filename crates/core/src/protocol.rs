@@ -4,9 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::Wait;
-use crate::object::{Group, GroupKind, Key, Kind, Marks, Name, Object, QueueStatus};
+use crate::object::{
+    Allocation, Consumer, DeviceClaim, DeviceId, Group, GroupKind, Key, Kind, Marks, Name,
+    NodeCharges, Object, QueueStatus,
+};
 
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "nearly every event is the large one")]
 pub enum Event {
     /// The object was added or changed. Events of one kind come in the order of its watch.
     Applied(Object),
@@ -100,6 +104,12 @@ pub enum Action {
         queue: Reference,
         status: QueueStatus,
     },
+    WriteClaim(ClaimWrite),
+    /// Set the pod's `nodeAllocatableResourceClaimStatuses`, from each claim's name and charges.
+    DescribeDevices {
+        pod: Reference,
+        claims: Vec<(Name, NodeCharges)>,
+    },
     /// Write an Event on a pod.
     Notify {
         pod: Reference,
@@ -140,6 +150,41 @@ impl fmt::Display for Eviction {
     }
 }
 
+/// A write to a device claim that is still at `version`. Whether it took effect or the claim had
+/// moved on, the answer is [`Outcome::Claim`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum ClaimWrite {
+    /// Add the finalizer.
+    Protect { claim: Reference, version: Name },
+    /// Add consumers and, in the same write, any allocation.
+    Reserve {
+        claim: Reference,
+        version: Name,
+        allocation: Option<Arc<Allocation>>,
+        consumers: Vec<Consumer>,
+    },
+    /// Remove consumers and, if so told, the allocation.
+    Release { claim: Reference, version: Name, consumers: Vec<Consumer>, deallocate: bool },
+    /// Make the claim for a pod's extended resources, each given with its class, and name it in
+    /// the pod's status.
+    Create { claim: Key, pod: Reference, classes: Vec<(Name, Name)> },
+    /// Remove such a claim. If that works, the answer is [`Outcome::Gone`].
+    Delete { claim: Reference, version: Name },
+}
+
+impl ClaimWrite {
+    /// `None` if the claim does not exist yet.
+    pub fn target(&self) -> Option<(&Reference, &Name)> {
+        match self {
+            Self::Protect { claim, version }
+            | Self::Reserve { claim, version, .. }
+            | Self::Release { claim, version, .. }
+            | Self::Delete { claim, version } => Some((claim, version)),
+            Self::Create { .. } => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     Done,
@@ -153,6 +198,8 @@ pub enum Outcome {
     Uncertain(Name),
     /// The answer to [`Action::ReadGroup`], unless the group is `Gone`.
     Read(Box<Group>),
+    /// The claim as it is after an [`Action::WriteClaim`].
+    Claim(Box<DeviceClaim>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -171,6 +218,10 @@ pub enum Notice {
         node: Name,
         resource: Name,
     },
+    /// Another scheduler has given one of this bound pod's devices to a second claim.
+    DeviceOverlap {
+        device: DeviceId,
+    },
 }
 
 impl Notice {
@@ -179,6 +230,7 @@ impl Notice {
             Self::Scheduled { .. } => "Scheduled",
             Self::BelowMinimum { .. } => "GangBelowMinimum",
             Self::Overcommitted { .. } => "NodeOvercommitted",
+            Self::DeviceOverlap { .. } => "DeviceAllocatedTwice",
         }
     }
 
@@ -193,6 +245,9 @@ impl fmt::Display for Notice {
             Self::Scheduled { node } => write!(f, "Assigned to {node}"),
             Self::BelowMinimum { gang, present, min_count } => {
                 write!(f, "Gang {gang} holds resources with {present} of its {min_count} members")
+            }
+            Self::DeviceOverlap { device } => {
+                write!(f, "More of device {device} is allocated than exists")
             }
             Self::Overcommitted { node, resource } => {
                 write!(f, "Bound to {node}, which has too little {resource} for all its pods")

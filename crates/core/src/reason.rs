@@ -23,6 +23,10 @@ pub enum Wait {
         claim: Name,
         problem: ClaimProblem,
     },
+    Device {
+        claim: Name,
+        problem: DeviceProblem,
+    },
     NoRoom(Shortfall),
     /// The search ended without a placement or a proof that there is none.
     Undecided(Shortfall),
@@ -35,6 +39,7 @@ pub enum Wait {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Preparation {
     Volumes,
+    Devices,
     Evictions,
 }
 
@@ -48,6 +53,25 @@ pub enum ClaimProblem {
     InUse,
 }
 
+/// What is wrong with a ResourceClaim, wherever its pod would go.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DeviceProblem {
+    /// The controller manager has yet to make it from its template.
+    NotCreated,
+    Missing,
+    Deleting,
+    NotOwned,
+    Unreadable(Problem),
+    MissingClass(Name),
+    /// This failure condition of one of its devices is true.
+    Failed(Name),
+    TimedOut,
+    /// One of its devices has this untolerated `NoExecute` taint.
+    Tainted(Name),
+    Unhealthy,
+    Overlap,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shortfall {
     /// What stops the nodes that come closest to fitting.
@@ -57,7 +81,7 @@ pub struct Shortfall {
     pub fitting: u32,
     /// The label whose value they must share.
     pub topology_key: Option<Name>,
-    /// Set when the constraint is a resource.
+    /// Set when the constraint is a resource, or a number of devices.
     pub amounts: Option<Amounts>,
     /// How many nodes each constraint rules out for the next pod, most first.
     pub nodes: Vec<(Constraint, u32)>,
@@ -94,6 +118,23 @@ pub enum Constraint {
     ClaimInUse(Name),
     MissingDriver(Name),
     AttachLimit(Name),
+    /// These three name a DeviceClass.
+    NoDevices(Name),
+    Devices(Name),
+    DeviceTaint(Name),
+    DeviceAttribute(Name),
+    DevicesTogether,
+    TooManyDevices,
+    /// Of this driver.
+    DevicePool(Name),
+    DeviceError(Name),
+    DeviceSearch,
+    /// These two name an ordinary resource that devices take.
+    DeviceOverhead(Name),
+    PodLevelRequest(Name),
+    /// These two name a ResourceClaim.
+    ClaimElsewhere(Name),
+    ClaimFull(Name),
 }
 
 impl Shortfall {
@@ -109,8 +150,10 @@ impl Constraint {
         match self {
             Self::NoNodes | Self::NodeAffinity | Self::Topology(_) => 0,
             Self::Taint(_) | Self::Cordon | Self::Feature(_) => 0,
-            Self::Resource(_) => 1,
-            _ => 2,
+            Self::Resource(_) | Self::NoDevices(_) | Self::ClaimElsewhere(_) => 1,
+            Self::Devices(_) => 2,
+            Self::DeviceError(_) => 4,
+            _ => 3,
         }
     }
 }
@@ -133,6 +176,20 @@ impl Wait {
             Self::NoRoom(Shortfall { constraint: Constraint::ClaimInUse(_), .. }) => {
                 "WaitingForVolume"
             }
+            Self::Device { problem: DeviceProblem::Unreadable(_), .. } => "SchedulerError",
+            Self::NoRoom(Shortfall {
+                constraint:
+                    Constraint::DeviceError(_)
+                    | Constraint::TooManyDevices
+                    | Constraint::PodLevelRequest(_),
+                ..
+            }) => "SchedulerError",
+            Self::Device { .. } | Self::Preparing(Preparation::Devices) => "WaitingForDevices",
+            Self::NoRoom(Shortfall {
+                constraint:
+                    Constraint::DevicePool(_) | Constraint::ClaimElsewhere(_) | Constraint::ClaimFull(_),
+                ..
+            }) => "WaitingForDevices",
             Self::NoRoom(_) => "Unschedulable",
             Self::Undecided(_) => "SearchBudgetSpent",
             Self::Preparing(Preparation::Evictions) => "WaitingForEvictions",
@@ -147,6 +204,8 @@ impl Wait {
             Self::MissingGroup { kind, name } => format!("Waiting for {kind} {name}"),
             Self::TooFewMembers { .. } => "Waiting for the rest of the gang".into(),
             Self::Volume { claim, problem } => format!("Volume claim {claim} {problem}"),
+            Self::Device { claim, problem } => format!("Device claim {claim} {problem}"),
+            Self::Preparing(Preparation::Devices) => "Waiting for devices to be made ready".into(),
             Self::NoRoom(shortfall) => {
                 let mut text = shortfall.constraint.to_string();
                 text[..1].make_ascii_uppercase();
@@ -168,6 +227,7 @@ impl fmt::Display for Wait {
             Self::TooFewMembers { present, min_count } => {
                 write!(f, ": {present} of {min_count} pods exist and can be scheduled")
             }
+            Self::NoRoom(Shortfall { constraint: Constraint::DeviceError(_), .. }) => Ok(()),
             Self::NoRoom(shortfall) | Self::Undecided(shortfall) => write!(f, ": {shortfall}"),
             Self::Refused(words) => write!(f, ": {words}"),
             _ => Ok(()),
@@ -188,11 +248,35 @@ impl fmt::Display for ClaimProblem {
     }
 }
 
+impl fmt::Display for DeviceProblem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotCreated => f.write_str("has not been created from its template yet"),
+            Self::Missing => f.write_str("does not exist"),
+            Self::Deleting => f.write_str("is being deleted"),
+            Self::NotOwned => f.write_str("was not created for this pod"),
+            Self::Unreadable(Problem::Invalid(text)) => write!(f, "is invalid: {text}"),
+            Self::Unreadable(Problem::Unsupported(text)) => {
+                write!(f, "cannot be evaluated: {text}")
+            }
+            Self::MissingClass(class) => {
+                write!(f, "needs DeviceClass {class}, which does not exist")
+            }
+            Self::Failed(condition) => write!(f, "has a device that reports {condition}"),
+            Self::TimedOut => f.write_str("has a device that was not ready in time"),
+            Self::Tainted(key) => write!(f, "has a device with the untolerated taint {key}"),
+            Self::Unhealthy => f.write_str("has an unhealthy device"),
+            Self::Overlap => f.write_str("has a device that another claim has too"),
+        }
+    }
+}
+
 impl fmt::Display for Shortfall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const MOST_CONSTRAINTS_LISTED: usize = 5;
         let in_gang = self.wanted > 1;
-        if let (Constraint::Resource(name), Some(amounts)) = (&self.constraint, self.amounts) {
+        if let Some(amounts) = self.amounts {
+            let name = if let Constraint::Resource(name) = &self.constraint { name } else { "" };
             let show = |amount| Quantity(name, amount);
             let who = if in_gang { "the gang" } else { "the pod" };
             write!(f, "{who} needs {}, {} free", show(amounts.needed), show(amounts.free))?;
@@ -245,6 +329,19 @@ impl fmt::Display for Constraint {
             Self::ClaimInUse(claim) => write!(f, "claim {claim} in use by another member"),
             Self::MissingDriver(driver) => write!(f, "missing CSI driver {driver}"),
             Self::AttachLimit(driver) => write!(f, "attach limit of {driver}"),
+            Self::NoDevices(class) => write!(f, "no matching device of class {class}"),
+            Self::Devices(class) => write!(f, "insufficient devices of class {class}"),
+            Self::DeviceTaint(class) => write!(f, "tainted or unhealthy devices of class {class}"),
+            Self::DeviceAttribute(name) => write!(f, "device constraint on {name}"),
+            Self::DevicesTogether => f.write_str("too few devices for all requests at once"),
+            Self::TooManyDevices => f.write_str("more than 32 devices in one claim"),
+            Self::DevicePool(driver) => write!(f, "incomplete or invalid device pool of {driver}"),
+            Self::DeviceError(text) => write!(f, "bad device expression in {text}"),
+            Self::DeviceSearch => f.write_str("unfinished search for devices"),
+            Self::DeviceOverhead(name) => write!(f, "insufficient {name} for the pod's devices"),
+            Self::PodLevelRequest(name) => write!(f, "pod-level {name} too small for its devices"),
+            Self::ClaimElsewhere(claim) => write!(f, "unreachable devices of claim {claim}"),
+            Self::ClaimFull(claim) => write!(f, "no place for another pod in claim {claim}"),
         }
     }
 }

@@ -119,7 +119,7 @@ impl Admission {
 /// A container's own limit comes before a LimitRange's default request.
 pub(super) fn requests_from_limits(spec: &mut PodSpec, defaults: Option<&Amounts>) {
     for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
-        let Requirements { requests, limits } = &mut container.resources;
+        let Requirements { requests, limits, .. } = &mut container.resources;
         requests.fill(limits);
         if let Some(defaults) = defaults {
             requests.fill(defaults);
@@ -131,7 +131,7 @@ pub(super) fn requests_from_limits(spec: &mut PodSpec, defaults: Option<&Amounts
     // A pod-level limit stands in only for what no container requests.
     let own = |container: &wire::Container| container.resources.requests.clone();
     let of_containers = peak(spec, own, own);
-    let Requirements { requests, limits } = &mut spec.resources;
+    let Requirements { requests, limits, .. } = &mut spec.resources;
     for (name, limit) in limits.iter() {
         let overcommittable = !name.starts_with("hugepages-");
         if is_pod_level(name) && requests.get(name).is_none() {

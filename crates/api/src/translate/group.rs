@@ -46,9 +46,8 @@ pub fn pod_group(native: &wire::PodGroup) -> Group {
     if !spec.parent_composite_pod_group_name.is_empty() {
         problems.unsupported("the PodGroup's parentCompositePodGroupName");
     }
-    if !spec.resource_claims.is_empty() {
-        problems.unsupported("the PodGroup's resourceClaims");
-    }
+    let claims =
+        spec.resource_claims.iter().map(|it| crate::devices::entry(it, &mut problems)).collect();
     let topology = &spec.scheduling_constraints.topology;
     if topology.len() > 1 {
         problems.unsupported("more than one topology constraint on the PodGroup");
@@ -70,6 +69,7 @@ pub fn pod_group(native: &wire::PodGroup) -> Group {
     let scheduled = Condition::find(&native.status.conditions, keys::GROUP_SCHEDULED);
     Group {
         priority: spec.priority,
+        context: windlass_core::object::GroupContext { claims, ..Default::default() },
         condition: scheduled.map(|scheduled| match scheduled.holds() {
             true => GroupCondition::Scheduled,
             false => GroupCondition::Waiting(scheduled.message.as_str().into()),

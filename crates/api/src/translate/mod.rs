@@ -14,6 +14,7 @@ pub use group::{coscheduling_group, job, pod_group};
 pub(crate) use node::node_rules;
 pub use node::{namespace, node};
 pub use requests::resources;
+pub(crate) use selector::node_term;
 pub use selector::{label_selector, node_selector};
 pub(crate) use storage::ephemeral_claims;
 pub use storage::{

@@ -22,10 +22,8 @@ impl Translator {
             nodes: node_rules(spec, &mut problems),
             neighbours: neighbour_rules(pod, &mut problems),
             volumes: pod_volumes(pod),
+            claims: crate::devices::pod_claims(pod, &mut problems),
         };
-        if !spec.resource_claims.is_empty() {
-            problems.unsupported("spec.resourceClaims");
-        }
         Pod {
             key: metadata.key(),
             uid: metadata.uid.clone(),

@@ -45,6 +45,8 @@ pub(super) fn effective_request(pod: &wire::Pod) -> Resources {
         |sidecar| of_container(sidecar, &status.init_container_statuses),
     );
 
+    total.merge(&crate::devices::device_requests(pod), Add::add);
+
     let wanted = &spec.resources.requests;
     if !wanted.is_empty() {
         let whole = resizing(wanted, &status.resources.requests, &status.allocated_resources);

@@ -31,7 +31,7 @@ pub fn node_selector(
     })
 }
 
-pub(super) fn node_term(term: &k8s::NodeSelectorTerm, problems: &mut Problems) -> NodeTerm {
+pub(crate) fn node_term(term: &k8s::NodeSelectorTerm, problems: &mut Problems) -> NodeTerm {
     let (expressions, fields) = (listed(&term.match_expressions), listed(&term.match_fields));
     if expressions.is_empty() && fields.is_empty() {
         return NodeTerm { labels: Selector::nothing(), name: Vec::new() };

@@ -56,7 +56,7 @@ wire! {
         pub scheduling_constraints: SchedulingConstraints,
         pub priority: Option<i32>,
         pub priority_class_name: Name,
-        pub resource_claims: Vec<Present>,
+        pub resource_claims: Vec<super::ClaimEntry>,
         pub parent_composite_pod_group_name: Name,
     }
 

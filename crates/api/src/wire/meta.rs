@@ -23,6 +23,7 @@ wire! {
         pub deletion_timestamp: Option<Timestamp>,
         pub labels: Strings,
         pub annotations: Annotations,
+        pub finalizers: Vec<String>,
         pub owner_references: Vec<OwnerReference>,
     }
 

@@ -25,6 +25,7 @@ macro_rules! wire {
 }
 
 mod admission;
+mod device;
 mod group;
 mod map;
 mod meta;
@@ -34,6 +35,7 @@ mod storage;
 mod workload;
 
 pub use admission::*;
+pub use device::*;
 pub use group::*;
 pub use map::*;
 pub use meta::*;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Affinity, Toleration, TopologySpreadConstraint};
 use windlass_core::object::Name;
 
-use super::{Amounts, Condition, Meta, Named, Present, Strings, VolumeSource};
+use super::{Amounts, ChargedClaim, ClaimEntry, Condition, Meta, Named, Strings, VolumeSource};
 
 wire! {
     pub struct Pod {
@@ -31,7 +31,7 @@ wire! {
         pub init_containers: Vec<Container>,
         pub resources: Requirements,
         pub overhead: Amounts,
-        pub resource_claims: Vec<Present>,
+        pub resource_claims: Vec<ClaimEntry>,
         pub host_network: bool,
         pub host_users: Option<bool>,
         pub node_selector: Strings,
@@ -58,6 +58,7 @@ wire! {
     pub struct Requirements {
         pub requests: Amounts,
         pub limits: Amounts,
+        pub claims: Vec<Named>,
     }
 
     pub struct ContainerPort {
@@ -75,6 +76,9 @@ wire! {
     pub struct PodStatus {
         pub phase: String,
         pub nominated_node_name: Name,
+        pub resource_claim_statuses: Vec<ClaimEntry>,
+        pub extended_resource_claim_status: ClaimEntry,
+        pub node_allocatable_resource_claim_statuses: Vec<ChargedClaim>,
         pub conditions: Vec<Condition>,
         pub container_statuses: Vec<ContainerStatus>,
         pub init_container_statuses: Vec<ContainerStatus>,

@@ -2,6 +2,7 @@
 //!
 //! A new action needs an arm in [`Executor::perform`] and what it uses in `permissions.rs`.
 
+mod devices;
 mod events;
 mod evictions;
 mod groups;
@@ -85,6 +86,12 @@ impl Executor {
             }
             Action::ReportDisruption { .. } | Action::Admit { .. } | Action::ReportQueue { .. } => {
                 Err(Outcome::Refused("this write is not implemented".into()))
+            }
+            Action::WriteClaim(write) => {
+                return Box::pin(self.write_claim(write)).await.unwrap_or_else(|outcome| outcome);
+            }
+            Action::DescribeDevices { pod, claims } => {
+                Box::pin(self.describe_devices(pod, claims)).await
             }
             Action::Notify { pod, notice } => self.notify(pod, notice).await,
         };

@@ -6,12 +6,11 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::WHOLE;
-use super::pool::{Pool, PoolState};
+use super::pool::{Charge, Pool};
 use super::verdicts::Verdicts;
 use crate::object::{
-    Allocation, Device, DeviceClass, DeviceId, DeviceSlice, DeviceTaint, DeviceTaintRule, Effect,
-    Expression, Grant, Name, Node, PoolId, Reach,
+    Allocation, DeviceClass, DeviceId, DeviceSlice, DeviceTaintRule, Expression, Kind, Name, Node,
+    PoolId, Reach,
 };
 
 /// Attributes that Kubernetes standardises for alignment. Their groups are always kept whole.
@@ -21,11 +20,11 @@ const MAX_LEARNED_GROUPINGS: usize = 4;
 
 #[derive(Default)]
 pub struct Inventory {
-    pools: Slab<Pool>,
+    pub(super) pools: Slab<Pool>,
     pool_slots: FxHashMap<PoolId, usize>,
     slice_pools: FxHashMap<Name, usize>,
     /// The pools that name each node.
-    local: FxHashMap<Name, SmallVec<[usize; 2]>>,
+    pub(super) local: FxHashMap<Name, SmallVec<[usize; 2]>>,
     /// The pools that select nodes by label, or reach them all.
     roaming: BTreeSet<usize>,
     pub(super) classes: BTreeMap<Name, DeviceClass>,
@@ -54,19 +53,6 @@ impl Touched {
             }
         }
     }
-}
-
-/// Device counts. A shared device can be both allocated and free.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct PoolSummary {
-    pub pool: PoolId,
-    pub state: PoolState,
-    pub total: usize,
-    pub allocated: usize,
-    /// Those that a request without tolerations could get.
-    pub free: usize,
-    pub tainted: usize,
-    pub quarantined: usize,
 }
 
 impl Inventory {
@@ -146,21 +132,48 @@ impl Inventory {
 
     /// Never refuses: what others allocated counts even where it overlaps.
     pub fn charge(&mut self, allocation: &Allocation, touched: &mut Touched) {
-        for grant in allocation.grants.iter().filter(|grant| !grant.admin) {
-            let slot = self.slot_of(&grant.device.pool);
-            self.pools[slot].charge(&grant.device.name, &grant.share);
-            touched.add(&self.pools[slot]);
-        }
+        self.book(allocation, false, true, touched);
     }
 
     /// Undoes one [`Self::charge`] exactly, even if the pool has changed since.
     pub fn release(&mut self, allocation: &Allocation, touched: &mut Touched) {
+        self.book(allocation, false, false, touched);
+    }
+
+    pub fn hold(&mut self, allocation: &Allocation, touched: &mut Touched) {
+        self.book(allocation, true, true, touched);
+    }
+
+    pub fn release_hold(&mut self, allocation: &Allocation, touched: &mut Touched) {
+        self.book(allocation, true, false, touched);
+    }
+
+    fn book(&mut self, allocation: &Allocation, held: bool, adding: bool, touched: &mut Touched) {
         for grant in allocation.grants.iter().filter(|grant| !grant.admin) {
-            let Some(&slot) = self.pool_slots.get(&grant.device.pool) else { continue };
-            self.pools[slot].release(&grant.device.name, &grant.share);
+            let charge =
+                Charge { device: grant.device.name.clone(), share: grant.share.clone(), held };
+            let slot = self.slot_of(&grant.device.pool);
+            match adding {
+                true => self.pools[slot].charge(charge),
+                false => self.pools[slot].release(&charge),
+            }
             touched.add(&self.pools[slot]);
             self.drop_if_unused(slot);
         }
+    }
+
+    /// Of the slices, the classes or the rules.
+    pub fn names(&self, kind: Kind) -> Vec<Name> {
+        match kind {
+            Kind::DeviceSlice => self.slice_pools.keys().cloned().collect(),
+            Kind::DeviceClass => self.classes.keys().cloned().collect(),
+            _ => self.rules.keys().cloned().collect(),
+        }
+    }
+
+    /// Whether any device can be used from nodes that it does not name.
+    pub fn has_roaming_devices(&self) -> bool {
+        !self.roaming.is_empty()
     }
 
     pub fn class(&self, name: &str) -> Option<&DeviceClass> {
@@ -172,73 +185,11 @@ impl Inventory {
         if let Some(name) = resource.strip_prefix("deviceclass.resource.kubernetes.io/") {
             return self.class(name);
         }
+        if !resource.contains('/') {
+            return None;
+        }
         let serving = |class: &&DeviceClass| class.extended_resource.as_deref() == Some(resource);
         self.classes.values().filter(serving).min_by_key(|class| std::cmp::Reverse(class.created))
-    }
-
-    pub fn device(&self, id: &DeviceId) -> Option<&Device> {
-        self.locate(id).map(|(pool, unit)| pool.device(unit))
-    }
-
-    /// Whether the device is allocated twice, or beyond its capacity or counters.
-    pub fn is_overdrawn(&self, id: &DeviceId) -> bool {
-        self.locate(id).is_some_and(|(pool, unit)| pool.tally.is_overdrawn(pool, unit))
-    }
-
-    /// A taint that forbids new consumers of an existing allocation.
-    pub fn evicting_taint<'a>(&'a self, grant: &'a Grant) -> Option<&'a DeviceTaint> {
-        let (pool, unit) = self.locate(&grant.device)?;
-        let mut taints = pool.units[unit].untolerated(&grant.tolerations);
-        taints.find(|taint| taint.effect == Effect::NoExecute)
-    }
-
-    /// Whether the device could still be given: published, healthy, tolerated and not overdrawn.
-    pub fn still_allows(&self, grant: &Grant, node: &Node) -> bool {
-        self.locate(&grant.device).is_some_and(|(pool, index)| {
-            let unit = &pool.units[index];
-            pool.reaches[unit.reach].includes(node)
-                && unit.untolerated(&grant.tolerations).next().is_none()
-                && (grant.admin || !(unit.quarantined || pool.tally.is_overdrawn(pool, index)))
-        })
-    }
-
-    /// The free thousandths of each physical GPU that belongs to this node alone. A counter set
-    /// is one GPU, and has no room once none of its partitions can be had.
-    pub fn gpu_room(&self, node: &Node) -> SmallVec<[u16; 8]> {
-        let mut rooms = SmallVec::new();
-        let pools = self.local.get(&node.name).into_iter().flatten().map(|slot| &self.pools[*slot]);
-        for pool in pools.filter(|p| p.state == PoolState::Ready && is_gpu_driver(&p.id.driver)) {
-            // Per counter set: what its devices leave, and whether any of it can be had.
-            let mut sets: SmallVec<[Option<(u32, bool)>; 8]> =
-                SmallVec::from_elem(None, pool.sets.len());
-            for index in pool.units_on(node) {
-                let unit = &pool.units[index];
-                let room = pool.tally.room(pool, index);
-                let usable = room > 0 && unit.taints.is_empty() && !unit.quarantined;
-                if unit.sets.is_empty() {
-                    rooms.push(if usable { room as u16 } else { 0 });
-                }
-                for (set, _) in &unit.sets {
-                    let (left, open) = sets[*set].get_or_insert((WHOLE, false));
-                    *open |= usable;
-                    if pool.tally.is_used(index) {
-                        let size = unit.size / unit.sets.len() as u32;
-                        *left = left.saturating_sub(size * (WHOLE - room) / WHOLE);
-                    }
-                }
-            }
-            let sets = sets.into_iter().flatten();
-            rooms.extend(sets.map(|(left, open)| if open { left as u16 } else { 0 }));
-        }
-        rooms
-    }
-
-    /// Sorted by pool.
-    pub fn summaries(&self) -> Vec<PoolSummary> {
-        let pools = self.pools.iter().map(|(_, pool)| pool).filter(|pool| !pool.slices.is_empty());
-        let mut summaries: Vec<_> = pools.map(summarise).collect();
-        summaries.sort_by(|a, b| a.pool.cmp(&b.pool));
-        summaries
     }
 
     /// In upstream's order: by driver and name, those with binding conditions last.
@@ -251,7 +202,7 @@ impl Inventory {
         pools
     }
 
-    fn locate(&self, id: &DeviceId) -> Option<(&Pool, usize)> {
+    pub(super) fn locate(&self, id: &DeviceId) -> Option<(&Pool, usize)> {
         let pool = &self.pools[*self.pool_slots.get(&id.pool)?];
         Some((pool, pool.find(&id.name)?))
     }
@@ -334,28 +285,7 @@ impl Inventory {
     }
 }
 
-/// Whether a driver's devices are accelerators, which placement packs and protects.
-pub(super) fn is_gpu_driver(driver: &str) -> bool {
-    driver.split(['.', '-']).any(|word| matches!(word, "gpu" | "tpu" | "neuron" | "gaudi"))
-}
-
 fn covers(rule: &DeviceTaintRule, pool: &PoolId) -> bool {
     rule.driver.as_ref().is_none_or(|driver| *driver == pool.driver)
         && rule.pool.as_ref().is_none_or(|name| *name == pool.name)
-}
-
-fn summarise(pool: &Pool) -> PoolSummary {
-    let count = |test: &dyn Fn(usize) -> bool| (0..pool.units.len()).filter(|u| test(*u)).count();
-    let tainted = |unit: usize| !pool.units[unit].taints.is_empty();
-    let quarantined = |unit: usize| pool.units[unit].quarantined;
-    let ready = pool.state == PoolState::Ready;
-    PoolSummary {
-        pool: pool.id.clone(),
-        state: pool.state.clone(),
-        total: pool.units.len(),
-        allocated: count(&|unit| pool.tally.is_used(unit)),
-        free: count(&|u| ready && pool.tally.room(pool, u) > 0 && !tainted(u) && !quarantined(u)),
-        tainted: count(&tainted),
-        quarantined: count(&quarantined),
-    }
 }

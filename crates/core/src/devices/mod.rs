@@ -3,14 +3,16 @@
 mod allocator;
 mod inventory;
 mod pool;
+mod queries;
 mod tally;
 #[cfg(test)]
 mod tests;
 mod verdicts;
 
-pub use allocator::{Choice, Estimate, Found, Miss, Supply};
-pub use inventory::{Inventory, PoolSummary, Touched};
+pub use allocator::{Choice, Estimate, Found, Miss, Supply, Total};
+pub use inventory::{Inventory, Touched};
 pub use pool::PoolState;
+pub use queries::PoolSummary;
 
 /// A whole GPU, in the thousandths that sizes and free room are measured in.
 pub const WHOLE: u32 = 1000;

@@ -53,9 +53,17 @@ pub(super) struct Pool {
     /// Some device has binding conditions, so other pools go first.
     pub slow: bool,
     /// Every use of a device, published or not: a device that comes back is still taken.
-    charges: Vec<(Name, Option<Share>)>,
+    charges: Vec<Charge>,
     pub tally: Tally,
     by_name: FxHashMap<Name, usize>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Charge {
+    pub device: Name,
+    pub share: Option<Share>,
+    /// A hold keeps the device from others, but may overlap with the claims that it waits for.
+    pub held: bool,
 }
 
 pub(super) struct Counter {
@@ -120,23 +128,39 @@ impl Pool {
         (0..self.units.len()).filter(move |unit| open[self.units[*unit].reach])
     }
 
-    pub fn charge(&mut self, device: &Name, share: &Option<Share>) {
-        self.charges.push((device.clone(), share.clone()));
-        self.count(device, share, 1);
+    pub fn charge(&mut self, charge: Charge) {
+        if let Some((unit, take)) = self.take(&charge) {
+            self.tally.count(&self.units[unit], unit, &take, 1);
+        }
+        self.charges.push(charge);
     }
 
-    pub fn release(&mut self, device: &Name, share: &Option<Share>) {
-        let same = |charge: &(Name, Option<Share>)| (&charge.0, &charge.1) == (device, share);
-        if let Some(index) = self.charges.iter().rposition(same) {
-            self.charges.swap_remove(index);
-            self.count(device, share, -1);
+    pub fn release(&mut self, charge: &Charge) {
+        let Some(index) = self.charges.iter().rposition(|known| known == charge) else { return };
+        self.charges.swap_remove(index);
+        if let Some((unit, take)) = self.take(charge) {
+            self.tally.count(&self.units[unit], unit, &take, -1);
         }
     }
 
-    fn count(&mut self, device: &str, share: &Option<Share>, sign: i32) {
-        let Some(unit) = self.find(device) else { return };
+    /// Whether claims have more of a device, or of what it draws on, than exists.
+    pub fn is_overdrawn(&self, unit: usize) -> bool {
+        if !self.tally.is_overdrawn(self, unit) {
+            return false;
+        }
+        let mut claimed = self.tally.clone();
+        let holds = self.charges.iter().filter(|charge| charge.held);
+        for (held, take) in holds.filter_map(|charge| self.take(charge)) {
+            claimed.count(&self.units[held], held, &take, -1);
+        }
+        claimed.is_overdrawn(self, unit)
+    }
+
+    /// `None` while the device is not published.
+    pub fn take(&self, charge: &Charge) -> Option<(usize, Take)> {
+        let unit = self.find(&charge.device)?;
         let description = &self.device(unit).description;
-        let take: Take = share.as_ref().map(|share| {
+        let take = charge.share.as_ref().map(|share| {
             let mut amounts = SmallVec::from_elem(0, description.capacities.len());
             for (name, amount) in share.iter() {
                 if let Some(index) = description.capacity_index(name) {
@@ -145,7 +169,17 @@ impl Pool {
             }
             amounts
         });
-        self.tally.count(&self.units[unit], unit, &take, sign);
+        Some((unit, take))
+    }
+
+    /// The thousandths of a physical device that one use takes.
+    pub fn size(&self, unit: usize, take: &Take) -> u32 {
+        let capacities = &self.device(unit).description.capacities;
+        let share = take.as_ref().map_or(WHOLE, |amounts| {
+            let shares = amounts.iter().zip(capacities);
+            shares.map(|(amount, of)| thousandths(*amount, of.total)).max().unwrap_or(0)
+        });
+        self.units[unit].size * share / WHOLE
     }
 
     /// Derives everything from the slices again, except each unit's description and taints.
@@ -186,9 +220,7 @@ impl Pool {
 
         self.slices = slices;
         self.tally = Tally::new(self);
-        for (device, share) in &charges {
-            self.charge(device, share);
-        }
+        charges.into_iter().for_each(|charge| self.charge(charge));
     }
 
     fn invalidate(&mut self, why: String) {

@@ -203,6 +203,10 @@ impl Backlog {
         });
     }
 
+    pub fn note_room(&mut self, node: NodeId) {
+        self.note(|changes| changes.nodes.extend([node]));
+    }
+
     pub fn note_storage(&mut self) {
         self.note(|changes| changes.storage = true);
     }
@@ -241,7 +245,10 @@ impl Line {
                 (node.copies(demand) > 0 || !self.has_usable_nodes())
                     && node.spec.as_ref().is_some_and(|spec| demand.rules.rejection(spec).is_none())
             });
+            // Devices that one node gives up may serve another.
+            let roams = demand.needs.is_some() && cluster.devices.inventory.has_roaming_devices();
             has_room
+                || (roams && !changes.nodes.is_empty())
                 || likeness.as_ref().is_some_and(|like| {
                     let reshuffled = changes.topology || changes.pods.len() > MOST_CHANGES_SIFTED;
                     (changes.storage && like.mounts.is_some())

@@ -227,7 +227,7 @@ impl Engine {
     pub(super) fn note_departure(&mut self, id: PodId, witnessed: bool) {
         let pod = &mut self.pods[id];
         let Some(link) = &mut pod.link else { return };
-        let gang = &mut self.gangs[link.gang];
+        let gang = &self.gangs[link.gang];
         if let Phase::Succeeded { .. } = pod.phase {
             if witnessed {
                 (link.finished, link.credited) = (self.now, true);
@@ -236,8 +236,9 @@ impl Engine {
             let seated = pod.seat.occupant().map(|occupant| &self.cluster.occupants[occupant]);
             let node = seated.map(|seated| self.cluster.nodes[seated.node].name.clone());
             // Its successor's claims may be new ones.
-            let member = Member { mounts: None, ..pod.member.clone() };
-            gang.vacancies.push_front(Vacancy { member, node });
+            let gang = link.gang;
+            let member = Member { mounts: None, ..self.device_stand_in(id) };
+            self.gangs[gang].vacancies.push_front(Vacancy { member, node });
         }
     }
 }

@@ -26,7 +26,9 @@ impl Engine {
             // Room that stays held wakes nobody.
             let kept = old.iter().rposition(|id| {
                 let held = &self.cluster.occupants[*id];
-                held.node == node && held.member.demand == member.demand
+                held.node == node
+                    && held.member.demand == member.demand
+                    && held.member.claims == member.claims
             });
             hold.occupants.push(match kept {
                 Some(index) => old.remove(index),

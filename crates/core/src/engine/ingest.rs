@@ -19,6 +19,7 @@ impl Engine {
                     self.backlog.wake_all();
                 }
             }
+            device if kind.is_about_devices() => self.change_devices(kind, &key, Some(device)),
             storage => self.change_storage(kind, &key, Some(storage)),
         }
     }
@@ -29,6 +30,7 @@ impl Engine {
             Kind::Node => self.change_node(key, None),
             Kind::Group(kind) => self.remove_group(kind, key),
             Kind::Namespace => drop(self.cluster.neighbours.set_namespace(key.name.clone(), None)),
+            _ if kind.is_about_devices() => self.change_devices(kind, key, None),
             storage => self.change_storage(storage, key, None),
         }
     }
@@ -44,6 +46,7 @@ impl Engine {
                 let groups = self.gangs.groups.values().filter(|group| group.kind == kind);
                 groups.map(|group| group.key.clone()).collect()
             }
+            _ if kind.is_about_devices() => self.start_device_list(kind),
             storage => self.cluster.storage.keys(storage).into_iter().collect(),
         };
         self.lists.insert(kind, known);
@@ -52,6 +55,9 @@ impl Engine {
     pub(super) fn finish_list(&mut self, kind: Kind) {
         for key in self.lists.remove(&kind).unwrap_or_default() {
             self.delete(kind, &key);
+        }
+        if self.lists.is_empty() {
+            self.reconcile_all_claims();
         }
     }
 

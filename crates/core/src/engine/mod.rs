@@ -3,6 +3,7 @@
 mod attempt;
 mod backlog;
 mod census;
+mod claims;
 mod gangs;
 mod holds;
 mod ingest;
@@ -12,6 +13,7 @@ mod pods;
 mod release;
 mod repair;
 mod reports;
+mod reservations;
 mod review;
 mod timers;
 mod writes;
@@ -77,6 +79,7 @@ pub struct Engine {
     placer: Placer,
     pods: Pods,
     gangs: Gangs,
+    claims: reservations::Claims,
     backlog: Backlog,
     searches: Searches,
     holds: BTreeMap<Unit, Hold>,
@@ -102,6 +105,7 @@ impl Engine {
             placer: Placer::new(settings.scorer),
             pods: Pods::default(),
             gangs: Gangs::default(),
+            claims: reservations::Claims::default(),
             backlog: Backlog::default(),
             searches: Searches::default(),
             holds: BTreeMap::new(),
@@ -193,6 +197,7 @@ impl Engine {
             Timer::Review(unit) | Timer::Deadline(unit) => drop(self.touched.insert(unit)),
             Timer::Grace(gang) => drop(self.touched.insert(Unit::Gang(gang))),
             Timer::Backoff(pod) => self.end_backoff(pod),
+            Timer::Claim(key) => self.reconcile_claim(&key),
             Timer::Resend(task) => self.outbox.push_urgent(task),
         }
     }

@@ -1,4 +1,4 @@
-//! Carries a committed trial through its stages: evict and wait, prepare volumes and wait, then
+//! Carries a committed trial through its stages: evict and wait, prepare volumes, then devices, then
 //! bind. A stage that waited ends by fitting the unit again, which is the recheck.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use super::gangs::Progress;
 use super::outbox::Task;
-use super::pods::Seat;
+use super::pods::{PodState, Seat};
 use super::review::Bid;
 use super::timers::Timer;
 use super::{Engine, GangId, PodId, Unit};
 use crate::model::VolumeSource;
-use crate::object::Key;
+use crate::object::{Key, Name};
 use crate::placement::{Effort, Placement};
 use crate::{Preparation, Time, Wait};
 
@@ -30,12 +30,16 @@ pub enum Stage {
     Evict(Evictions),
     /// The claims that are not bound yet, each with its source and a pod that needs it.
     Volumes(BTreeMap<Key, (VolumeSource, PodId)>),
+    /// Device claims are being written, or their devices are not ready yet.
+    Devices,
 }
 
 pub struct Evictions {
     pub beneficiary: Key,
     gangs: Vec<GangId>,
     pub remaining: BTreeSet<PodId>,
+    /// The device claims of the victims that have left, each with its pod's UID.
+    releasing: Vec<(Key, Name)>,
 }
 
 impl Engine {
@@ -49,6 +53,10 @@ impl Engine {
             let plan = occupant.volumes.iter().cloned();
             claims.extend(plan.map(|(claim, source)| (claim, (source, id))));
             pods.push(id);
+        }
+        if claims.is_empty() && self.start_reserving(&pods) {
+            self.begin(unit, Stage::Devices, pods.clone(), Preparation::Devices);
+            return self.reserve(unit, &pods);
         }
         if claims.is_empty() {
             return self.start_binding(unit, bid, &pods);
@@ -91,7 +99,12 @@ impl Engine {
         }
         let remaining: BTreeSet<PodId> = pods.into_iter().flatten().collect();
         remaining.iter().for_each(|pod| self.outbox.push_urgent(Task::Evict(unit, *pod)));
-        let evictions = Evictions { beneficiary: bid.ticket.key.clone(), gangs, remaining };
+        let evictions = Evictions {
+            beneficiary: bid.ticket.key.clone(),
+            gangs,
+            remaining,
+            releasing: Vec::new(),
+        };
         self.begin(unit, Stage::Evict(evictions), bid.pods.clone(), Preparation::Evictions);
     }
 
@@ -109,7 +122,14 @@ impl Engine {
         let is_waiting = |pod: &PodId| self.pods.get(*pod).is_some_and(|pod| pod.is_waiting());
         let mut stuck = Vec::new();
         let is_over = match &mut operation.stage {
-            Stage::Evict(evictions) => evictions.remaining.is_empty(),
+            Stage::Evict(evictions) => {
+                let releasing = evictions.remaining.is_empty().then(|| evictions.releasing.clone());
+                releasing.is_some_and(|claims| !claims.iter().any(|claim| self.is_releasing(claim)))
+            }
+            Stage::Devices => {
+                let pods = operation.pods.clone();
+                self.advance_devices(unit, &pods, is_late)
+            }
             Stage::Volumes(claims) => {
                 let storage = &self.cluster.storage;
                 let bound =
@@ -173,6 +193,12 @@ impl Engine {
             if let Stage::Evict(evictions) = &mut operation.stage
                 && evictions.remaining.remove(&pod)
             {
+                if let Some(PodState { seat: Seat::None, member, reference, .. }) =
+                    self.pods.get(pod)
+                {
+                    let claims = member.claim_keys().into_iter();
+                    evictions.releasing.extend(claims.map(|key| (key, reference.uid.clone())));
+                }
                 self.touched.insert(*unit);
             }
         }

@@ -19,6 +19,8 @@ const MOST_QUEUED_NOTICES: usize = 100_000;
 pub enum Task {
     Bind(PodId),
     PrepareVolume(Unit, Key),
+    WriteClaim(Key),
+    DescribeDevices(PodId),
     Evict(Unit, PodId),
     ReadGroup(GangId),
     Mark(PodId),
@@ -31,7 +33,12 @@ impl Task {
     pub fn is_urgent(&self) -> bool {
         matches!(
             self,
-            Self::Bind(_) | Self::PrepareVolume(..) | Self::Evict(..) | Self::ReadGroup(_)
+            Self::Bind(_)
+                | Self::WriteClaim(_)
+                | Self::DescribeDevices(_)
+                | Self::PrepareVolume(..)
+                | Self::Evict(..)
+                | Self::ReadGroup(_)
         )
     }
 }

@@ -19,10 +19,15 @@ use crate::{Notice, Reference, Time, Wait};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodId(u64);
 
+impl PodId {
+    pub const FIRST: Self = Self(0);
+    pub const LAST: Self = Self(u64::MAX);
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Seat {
     None,
-    /// Its operation is getting volumes ready.
+    /// Its operation is getting volumes or devices ready.
     Reserved(OccupantId),
     /// Its Binding is decided, and perhaps sent.
     Binding(OccupantId),
@@ -150,7 +155,7 @@ impl Pods {
     }
 
     pub fn wanting(&self, claim: &Key) -> Vec<PodId> {
-        let range = (claim.clone(), PodId(0))..=(claim.clone(), PodId(u64::MAX));
+        let range = (claim.clone(), PodId::FIRST)..=(claim.clone(), PodId::LAST);
         self.by_claim.range(range).map(|(_, pod)| *pod).collect()
     }
 
@@ -196,6 +201,7 @@ impl Engine {
         }
         let member = self.pods[id].member.clone();
         self.pods.index_claims(id, &member, self.pods[id].is_unbound());
+        self.index_device_claims(id, &member, self.pods[id].is_unbound());
         if !self.pods[id].ours {
             self.honour_nomination(id);
         }
@@ -242,6 +248,7 @@ impl Engine {
         state.reference = old.reference.clone();
         let old = std::mem::replace(old, state);
         self.pods.index_claims(id, &old.member, false);
+        self.index_device_claims(id, &old.member, false);
         id
     }
 
@@ -280,6 +287,7 @@ impl Engine {
         };
         let occupant = self.cluster.remove(occupant);
         self.backlog.note_departure(&occupant);
+        self.note_unseated(id, &occupant.member);
         for (claim, _) in occupant.member.mounts.iter().flat_map(|mounts| mounts.claims()) {
             if !self.cluster.storage.is_in_use(&claim) {
                 let others = self.pods.wanting(&claim).into_iter().filter(|other| *other != id);
@@ -319,6 +327,7 @@ impl Engine {
         self.unseat(id);
         self.note_victim_gone(id);
         self.link(id, None);
+        self.forget_device_claims(id);
         self.timers.cancel(&Timer::Backoff(id));
         self.timers.cancel(&Timer::Resend(Task::Bind(id)));
         self.outbox.cancel_report(&Task::ReportWait(id));

@@ -11,6 +11,7 @@ use super::outbox::Task;
 use super::timers::Timer;
 use super::{Engine, GangId, PodId, Unit};
 use crate::Wait;
+use crate::model::Member;
 use crate::object::{GangPolicy, Name};
 use crate::placement::{Applicant, Confinement, Request, unusable_claim};
 
@@ -49,7 +50,7 @@ impl Engine {
         if self.unit_of(id) != Unit::Pod(id) || !self.is_ready(id) {
             return None;
         }
-        let pod = &self.pods[id];
+        let (applicant, pod) = (self.applicant(id), &self.pods[id]);
         Some(Bid {
             ticket: Ticket {
                 urgency: Urgency::Normal,
@@ -58,7 +59,7 @@ impl Engine {
                 key: pod.reference.key.clone(),
             },
             pods: vec![id],
-            request: Request::flat(vec![self.applicant(id)], 1, None),
+            request: Request::flat(vec![applicant], 1, None),
             incomplete: None,
             may_hold: false,
             min_count: None,
@@ -71,17 +72,18 @@ impl Engine {
             return false;
         }
         let claims = || unusable_claim(&self.cluster.storage, pod.member.mounts.as_ref()?);
-        let Some(wait) = pod.problem.clone().map(Wait::Problem).or_else(claims) else {
+        let wait = pod.problem.clone().map(Wait::Problem).or_else(claims);
+        let Some(wait) = wait.or_else(|| self.unusable_device_claim(id)) else {
             return true;
         };
         self.set_wait(id, &Arc::new(wait));
         false
     }
 
-    fn applicant(&self, id: PodId) -> Applicant {
+    fn applicant(&mut self, id: PodId) -> Applicant {
         let pod = &self.pods[id];
         let favourite = pod.favourite.as_ref().and_then(|node| self.cluster.nodes.find(node));
-        Applicant { member: pod.member.clone(), favourite }
+        Applicant { member: self.with_needs(id), favourite }
     }
 
     fn review_gang(&mut self, id: GangId) -> Option<Bid> {
@@ -163,13 +165,14 @@ impl Engine {
     }
 
     /// Shapes for the members that cannot be placed yet: blocked pods, then lost ones.
-    fn stand_ins(&self, id: GangId, blocked: &[PodId]) -> impl Iterator<Item = Applicant> {
+    fn stand_ins(&mut self, id: GangId, blocked: &[PodId]) -> impl Iterator<Item = Applicant> {
         let blocked = blocked.iter().map(|pod| {
             let mut applicant = self.applicant(*pod);
-            applicant.member.mounts = None;
+            applicant.member = Member { mounts: None, ..self.device_stand_in(*pod) };
             applicant
         });
-        blocked.chain(self.gangs[id].vacancies.iter().map(|vacancy| Applicant {
+        let blocked: Vec<_> = blocked.collect();
+        blocked.into_iter().chain(self.gangs[id].vacancies.iter().map(|vacancy| Applicant {
             member: vacancy.member.clone(),
             favourite: vacancy.node.as_ref().and_then(|node| self.cluster.nodes.find(node)),
         }))

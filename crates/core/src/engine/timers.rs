@@ -13,6 +13,8 @@ pub enum Timer {
     /// The gang's holds expire, and it can be released.
     Grace(GangId),
     Backoff(PodId),
+    /// Something may have to be given back of this device claim.
+    Claim(crate::object::Key),
     Resend(Task),
 }
 

@@ -4,6 +4,7 @@ use super::gangs::Freshness;
 use super::operations::Stage;
 use super::outbox::Task;
 use super::pods::Seat;
+use super::reservations::Progress;
 use super::timers::{Timer, backoff};
 use super::{Engine, GangId, PodId, Unit};
 use crate::model::VolumeSource;
@@ -17,6 +18,8 @@ impl Engine {
                 Task::Bind(pod) => self.binding(*pod),
                 _ if self.winding_down => None,
                 Task::PrepareVolume(unit, claim) => self.volume_write(*unit, claim),
+                Task::WriteClaim(claim) => self.claim_write(claim),
+                Task::DescribeDevices(pod) => self.description(*pod),
                 Task::Evict(unit, pod) => self.eviction(*unit, *pod),
                 Task::ReadGroup(gang) => self.gangs.get(*gang).and_then(|gang| {
                     Some(Action::ReadGroup { kind: gang.name.declared_by?, key: gang.key.clone() })
@@ -37,7 +40,8 @@ impl Engine {
         let (node, demand) =
             (&self.cluster.nodes[self.cluster.occupants[occupant].node], &pod.member.demand);
         let allowed = node.spec.as_ref().is_some_and(|spec| demand.rules.rejection(spec).is_none());
-        if !allowed || node.overcommitted(demand).is_some() || !pod.is_live() {
+        let has_devices = self.device_progress(id) == Progress::Ready;
+        if !allowed || !has_devices || node.overcommitted(demand).is_some() || !pod.is_live() {
             self.unseat(id);
             self.touch_pod(id);
             return None;
@@ -89,6 +93,8 @@ impl Engine {
         self.outbox.clear_failures(&task);
         match (task, outcome) {
             (Task::Bind(pod), outcome) => self.finish_binding(pod, outcome),
+            (Task::WriteClaim(claim), outcome) => self.finish_claim_write(&claim, outcome),
+            (Task::DescribeDevices(pod), outcome) => self.finish_description(pod, outcome),
             (Task::ReadGroup(gang), outcome) => self.finish_reading(gang, outcome),
             (Task::Evict(_, pod), Outcome::Refused(_) | Outcome::Stale) => {
                 self.note_victim_gone(pod)

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::member::*;
+use super::{ClaimUse, Needs};
 use crate::intern::{Interned, Interner};
 use crate::object::{
     CPU, HostPort, Labels, MEMORY, Name, NeighbourRules, NodeRules, PODS, PodTerm, PodVolume,
@@ -34,7 +35,35 @@ impl Catalog {
         let identity = self.identities.intern_with(identity, |Identity { namespace, labels }| {
             Identity { namespace: self.names.share(&namespace), labels: self.names.labels(&labels) }
         });
-        Member { demand, identity, company, mounts }
+        let claims = shape
+            .claims
+            .map(|declared| ClaimUse { declared: *declared, ..ClaimUse::default() }.into());
+        Member { demand, identity, company, mounts, claims }
+    }
+
+    pub fn demand_like(
+        &mut self,
+        demand: &Demand,
+        requests: Vec<(Interned<Resource>, i64)>,
+        needs: Option<Needs>,
+    ) -> Interned<Demand> {
+        let compute = Compute::sum(requests.iter().map(|(resource, n)| (resource.class, *n)));
+        let (ports, rules) = (demand.ports.clone(), demand.rules.clone());
+        self.demands.intern(Demand { requests, compute, ports, rules, needs })
+    }
+
+    pub fn enlarged(&mut self, demand: &Interned<Demand>, extra: &Resources) -> Interned<Demand> {
+        if extra.iter().next().is_none() {
+            return demand.clone();
+        }
+        let mut requests = demand.requests.clone();
+        for (resource, amount) in self.amounts(extra) {
+            match requests.iter_mut().find(|(known, _)| *known == resource) {
+                Some((_, sum)) => *sum = sum.saturating_add(amount),
+                None => requests.push((resource, amount)),
+            }
+        }
+        self.demand_like(demand, requests, demand.needs.clone())
     }
 
     pub fn labels(&mut self, labels: &Labels) -> Labels {
@@ -71,7 +100,7 @@ impl Catalog {
         requests.sort_by_key(|(resource, _)| resource.class);
         requests.push((self.pod_slot.insert(slot).clone(), 1));
         let compute = Compute::sum(requests.iter().map(|(resource, n)| (resource.class, *n)));
-        self.demands.intern(Demand { requests, compute, ports, rules })
+        self.demands.intern(Demand { requests, compute, ports, rules, needs: None })
     }
 
     fn mounts(

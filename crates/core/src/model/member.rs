@@ -1,5 +1,8 @@
 //! A pod's shape in the form that placement uses: split by concern, each part interned.
 
+use std::sync::Arc;
+
+use super::{ClaimUse, Needs};
 use crate::intern::Interned;
 use crate::object::{HostPort, Key, Labels, Name, NodeRules, PodSelector, PodVolume};
 use crate::placement::Compute;
@@ -11,6 +14,8 @@ pub struct Member {
     pub identity: Interned<Identity>,
     pub company: Option<Interned<Company>>,
     pub mounts: Option<Interned<Mounts>>,
+    /// With the devices that it is allotted, so a hold for a placed member covers them.
+    pub claims: Option<Arc<ClaimUse>>,
 }
 
 /// The part of a shape that can be judged by looking at one node.
@@ -21,6 +26,8 @@ pub struct Demand {
     pub compute: Compute,
     pub ports: Vec<HostPort>,
     pub rules: Interned<NodeRules>,
+    /// Set once its claims have been looked up, which is before each attempt.
+    pub needs: Option<Needs>,
 }
 
 impl Demand {

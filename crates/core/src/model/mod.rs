@@ -1,6 +1,8 @@
 //! The one picture of the cluster on which every decision is tried.
 
 mod catalog;
+mod claims;
+mod devices;
 mod domains;
 mod member;
 mod neighbours;
@@ -11,6 +13,8 @@ mod trial;
 use slab::Slab;
 
 pub use catalog::Catalog;
+pub use claims::{Allotted, ClaimUse, Devices, Needs, SharedClaim};
+pub use devices::extended_claim;
 pub use domains::{Domains, Tally};
 pub use member::*;
 pub use neighbours::{Neighbours, Population, TallyId};
@@ -70,6 +74,7 @@ pub struct Cluster {
     pub occupants: Occupants,
     pub neighbours: Neighbours,
     pub storage: Storage,
+    pub devices: Devices,
 }
 
 impl Cluster {
@@ -77,7 +82,7 @@ impl Cluster {
     pub fn apply_node(&mut self, mut node: Node) -> Option<NodeId> {
         node.labels = self.catalog.labels(&node.labels);
         let amounts = self.catalog.amounts(&node.allocatable);
-        self.nodes.apply(node, &amounts)
+        self.nodes.apply(node, &amounts).inspect(|id| self.summarise_devices(*id))
     }
 
     pub fn add(&mut self, occupant: Occupant) -> OccupantId {
@@ -106,5 +111,6 @@ impl Cluster {
             self.neighbours.count(occupant, arriving);
             self.storage.count(occupant, arriving);
         }
+        self.charge_devices(id, if arriving { 1 } else { -1 });
     }
 }

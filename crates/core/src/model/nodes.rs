@@ -47,7 +47,11 @@ pub struct NodeState {
     pub occupants: Vec<OccupantId>,
     /// Its index in [`Nodes::by_name`].
     pub position: usize,
+    /// The free thousandths of each GPU that a driver publishes for it.
+    pub gpu_room: SmallVec<[u16; 8]>,
     stock: SmallVec<[Stock; 6]>,
+    /// Extended resources that a class serves here, with how many of its devices are free.
+    backed: Vec<(Interned<Resource>, i64)>,
     ports: Vec<HostPort>,
     journal_entry: u64,
 }
@@ -68,7 +72,18 @@ impl NodeState {
     }
 
     pub fn free(&self, resource: &Interned<Resource>) -> i64 {
-        self.stock(resource).map_or(0, Stock::free)
+        match self.backed.iter().find(|(backed, _)| backed == resource) {
+            Some((_, devices)) => *devices,
+            None => self.stock(resource).map_or(0, Stock::free),
+        }
+    }
+
+    pub fn free_by_name(&self, resource: &str) -> i64 {
+        self.stock.iter().find(|stock| *stock.resource.name == *resource).map_or(0, Stock::free)
+    }
+
+    pub fn is_backed(&self, resource: &Interned<Resource>) -> bool {
+        self.backed.iter().any(|(backed, _)| backed == resource)
     }
 
     /// What would be free as well if there were no holds.
@@ -99,7 +114,8 @@ impl NodeState {
 
     /// One of the demand's resources that the pods here need more of than there is.
     pub fn overcommitted<'a>(&self, demand: &'a Demand) -> Option<&'a Interned<Resource>> {
-        demand.requests.iter().map(|(resource, _)| resource).find(|resource| {
+        let resources = demand.requests.iter().map(|(resource, _)| resource);
+        resources.filter(|resource| !self.is_backed(resource)).find(|resource| {
             self.stock(resource)
                 .is_some_and(|stock| stock.charged - stock.held > i128::from(stock.allocatable))
         })
@@ -250,6 +266,17 @@ impl Nodes {
         }
         node.summarise();
         self.touch(occupant.node);
+    }
+
+    pub(super) fn set_devices(
+        &mut self,
+        id: NodeId,
+        gpu_room: SmallVec<[u16; 8]>,
+        backed: Vec<(Interned<Resource>, i64)>,
+    ) {
+        let node = &mut self.states[id.index()];
+        (node.gpu_room, node.backed) = (gpu_room, backed);
+        self.touch(id);
     }
 
     pub(super) fn drop_if_unused(&mut self, id: NodeId) {

@@ -1,7 +1,8 @@
 use std::ops::Deref;
 
-use super::{Cluster, Domains, Occupant, OccupantId, Population, TallyId, Term, Topology};
+use super::{Cluster, Demand, Domains, Occupant, OccupantId, Population, TallyId, Term, Topology};
 use crate::intern::Interned;
+use crate::object::Resources;
 
 /// A transaction on the cluster. Dropping it undoes every edit.
 pub struct Trial<'a> {
@@ -21,6 +22,7 @@ pub struct Savepoint(usize);
 impl<'a> Trial<'a> {
     pub fn new(cluster: &'a mut Cluster) -> Self {
         cluster.nodes.settle();
+        cluster.settle_devices();
         cluster.neighbours.drop_outdated(&cluster.nodes);
         Self { cluster, log: Vec::new() }
     }
@@ -41,6 +43,7 @@ impl<'a> Trial<'a> {
     /// Frees the room of a pod or a hold for the rest of the trial.
     pub fn lift(&mut self, id: OccupantId) {
         self.cluster.charge(id, false);
+        self.cluster.count_lifted(id, 1);
         self.log.push(Edit::Lifted(id));
     }
 
@@ -52,7 +55,10 @@ impl<'a> Trial<'a> {
         for edit in self.log.drain(to.0..).rev() {
             match edit {
                 Edit::Placed(id) => drop(self.cluster.remove(id)),
-                Edit::Lifted(id) => self.cluster.charge(id, true),
+                Edit::Lifted(id) => {
+                    self.cluster.count_lifted(id, -1);
+                    self.cluster.charge(id, true);
+                }
             }
         }
     }
@@ -70,6 +76,10 @@ impl<'a> Trial<'a> {
     pub fn tally(&mut self, population: Population, topology: &Interned<Topology>) -> TallyId {
         let Cluster { neighbours, nodes, occupants, .. } = self.cluster;
         neighbours.tally(population, topology, nodes, occupants)
+    }
+
+    pub fn enlarged(&mut self, demand: &Interned<Demand>, extra: &Resources) -> Interned<Demand> {
+        self.cluster.catalog.enlarged(demand, extra)
     }
 
     /// Makes a term known before any pod that carries it has been placed.

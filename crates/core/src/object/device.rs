@@ -81,7 +81,7 @@ pub struct Device {
 }
 
 /// What follows from allocating a device.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Handling {
     pub binds_to_node: bool,
     pub binding_conditions: Vec<Name>,
@@ -91,7 +91,7 @@ pub struct Handling {
 }
 
 /// What a device takes from one of its node's ordinary resources, in thousandths even for memory.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct NodeCharge {
     pub resource: Name,
     pub mapping: Option<Mapping>,
@@ -99,7 +99,7 @@ pub struct NodeCharge {
     pub per_container: Milli,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Mapping {
     /// The capacity whose consumption is multiplied. Without one, the device counts as one unit.
     pub capacity: Option<Name>,

@@ -92,6 +92,8 @@ pub struct GroupContext {
     /// These apply to every member, as in [`super::Standing`].
     pub never_preempts: bool,
     pub not_preemptible: bool,
+    /// A native group's `resourceClaims`.
+    pub claims: Box<[super::PodClaim]>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

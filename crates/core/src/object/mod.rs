@@ -67,6 +67,19 @@ pub enum Kind {
     CsiDriver,
     CsiNode,
     VolumeAttachment,
+    DeviceSlice,
+    DeviceClass,
+    DeviceTaintRule,
+    DeviceClaim,
+}
+
+impl Kind {
+    pub fn is_about_devices(self) -> bool {
+        matches!(
+            self,
+            Self::DeviceSlice | Self::DeviceClass | Self::DeviceTaintRule | Self::DeviceClaim
+        )
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,6 +97,10 @@ pub enum Object {
     CsiDriver(CsiDriver),
     CsiNode(CsiNode),
     VolumeAttachment(VolumeAttachment),
+    DeviceSlice(DeviceSlice),
+    DeviceClass(DeviceClass),
+    DeviceTaintRule(DeviceTaintRule),
+    DeviceClaim(Box<DeviceClaim>),
 }
 
 impl Object {
@@ -103,6 +120,10 @@ impl Object {
             Self::CsiDriver(driver) => (Kind::CsiDriver, global(&driver.name)),
             Self::CsiNode(node) => (Kind::CsiNode, global(&node.name)),
             Self::VolumeAttachment(link) => (Kind::VolumeAttachment, global(&link.name)),
+            Self::DeviceSlice(slice) => (Kind::DeviceSlice, global(&slice.name)),
+            Self::DeviceClass(class) => (Kind::DeviceClass, global(&class.name)),
+            Self::DeviceTaintRule(rule) => (Kind::DeviceTaintRule, global(&rule.name)),
+            Self::DeviceClaim(claim) => (Kind::DeviceClaim, claim.key.clone()),
         }
     }
 }

@@ -68,6 +68,10 @@ pub enum NodeSelector {
 }
 
 impl NodeSelector {
+    pub fn only(node: Name) -> Self {
+        Self::AnyOf(vec![NodeTerm { name: vec![Operator::In(vec![node])], ..NodeTerm::default() }])
+    }
+
     pub fn matches(&self, node: &Node) -> bool {
         match self {
             Self::Everywhere => true,

@@ -103,6 +103,7 @@ pub struct Shape {
     pub nodes: NodeRules,
     pub neighbours: NeighbourRules,
     pub volumes: Vec<PodVolume>,
+    pub claims: Option<Box<super::PodClaims>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -36,7 +36,7 @@ impl<'s> Search<'s, '_> {
     pub fn most_by_count(&mut self, kinds: impl IntoIterator<Item = usize>, scope: Scope) -> usize {
         let (demands, nodes) = (self.unplaced_by_demand(kinds), &self.trial.nodes);
         let most = demands.into_iter().map(|(demand, count)| {
-            self.rankings.of(demand, nodes).copies(nodes, scope).min(count as u64) as usize
+            self.rankings.of(demand, self.trial).copies(nodes, scope).min(count as u64) as usize
         });
         most.sum()
     }
@@ -45,7 +45,7 @@ impl<'s> Search<'s, '_> {
         let (demands, nodes) = (self.unplaced_by_demand(kinds), &self.trial.nodes);
         let found = demands
             .into_iter()
-            .flat_map(|(demand, _)| self.rankings.of(demand, nodes).with_room(nodes, scope));
+            .flat_map(|(demand, _)| self.rankings.of(demand, self.trial).with_room(nodes, scope));
         found.collect()
     }
 
@@ -64,7 +64,9 @@ impl<'s> Search<'s, '_> {
         need: usize,
         scope: Scope,
     ) -> bool {
-        self.lacks_a_resource(kinds.clone(), need, scope) || self.most_by_rules(kinds, scope) < need
+        self.lacks_a_resource(kinds.clone(), need, scope)
+            || self.most_by_devices(kinds.clone(), scope) < need
+            || self.most_by_rules(kinds, scope) < need
     }
 
     fn lacks_a_resource(&mut self, kinds: Range<usize>, need: usize, scope: Scope) -> bool {
@@ -83,7 +85,7 @@ impl<'s> Search<'s, '_> {
         for index in kinds {
             let (kind, nodes) = (&self.plan.kinds[index], &self.trial.nodes);
             let reachable = |node| kind.volume_rejection(self.trial, node).is_none().then_some(0);
-            if self.rankings.of(&kind.demand, nodes).best(nodes, scope, reachable).is_none() {
+            if self.rankings.of(&kind.demand, self.trial).best(nodes, scope, reachable).is_none() {
                 continue;
             }
             let family = families.iter_mut().find(|(other, _)| {
@@ -105,7 +107,7 @@ impl<'s> Search<'s, '_> {
     /// Affinity and spread bound a family only if it is `alone`: other pods could open domains.
     fn most_of_family(&mut self, kind: &Kind, alone: bool, scope: Scope) -> u64 {
         let (nodes, all, checks) = (&self.trial.nodes, &self.trial.neighbours, &kind.checks);
-        let ranking = self.rankings.of(&kind.demand, nodes);
+        let ranking = self.rankings.of(&kind.demand, self.trial);
         let mut room: BTreeMap<NodeId, u64> = (ranking.with_room(nodes, scope).into_iter())
             .filter(|node| checks.excluding(all, *node).is_none())
             .filter(|node| !alone || checks.unmet_affinity(all, *node).is_none())

@@ -2,15 +2,18 @@
 //! the same arrangement under other names.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::devices::Tactic;
 use super::neighbour_rules::NeighbourChecks;
 use super::{Confinement, Parts, Request, Role, volumes};
 use crate::Constraint;
 use crate::intern::Interned;
 use crate::model::{
-    Cluster, Company, Demand, Member, Mounts, Neighbours, NodeId, Selection, Term, Trial,
+    Cluster, Company, Demand, Member, Mounts, Neighbours, NodeId, Selection, SharedClaim, Term,
+    Trial,
 };
 
 /// Everything beside its demand that decides where an applicant can go. Its labels matter only
@@ -19,6 +22,7 @@ use crate::model::{
 pub struct Likeness {
     company: Option<Interned<Company>>,
     pub mounts: Option<Interned<Mounts>>,
+    pub claims: Vec<SharedClaim>,
     terms_about_it: Vec<Interned<Term>>,
     /// Those of the request's own selections that match it.
     selected_by: Vec<Interned<Selection>>,
@@ -48,19 +52,25 @@ pub struct Kind {
     pub likeness: Likeness,
     pub checks: NeighbourChecks,
     pub applicants: Vec<usize>,
+    tactic: Rc<Tactic>,
 }
 
 impl Kind {
     /// Whether its demand alone decides where it can go.
     pub fn is_plain(&self) -> bool {
-        !self.checks.can_reject() && self.likeness.mounts.is_none()
+        !self.checks.can_reject() && self.likeness.mounts.is_none() && self.demand.needs.is_none()
     }
 
     /// The unmet preferences of a node that has room, or `None` if a rule forbids it.
     pub fn judge(&self, cluster: &Cluster, node: NodeId) -> Option<u32> {
         let allowed = self.checks.allows(&cluster.neighbours, node)
             && self.volume_rejection(cluster, node).is_none();
-        allowed.then(|| self.checks.penalty(&cluster.neighbours, node))
+        let fallbacks = allowed.then(|| self.judge_devices(cluster, node))?.ok()?;
+        Some(self.checks.penalty(&cluster.neighbours, node) + fallbacks)
+    }
+
+    pub fn judge_devices(&self, cluster: &Cluster, node: NodeId) -> Result<u32, Constraint> {
+        self.tactic.judge(cluster, &self.demand, &self.likeness.claims, node)
     }
 
     pub fn volume_rejection(&self, cluster: &Cluster, node: NodeId) -> Option<Constraint> {
@@ -81,6 +91,7 @@ pub struct Branch<'a> {
 pub struct Plan<'a> {
     pub kinds: Vec<Kind>,
     pub root: Branch<'a>,
+    pub tactic: Rc<Tactic>,
 }
 
 impl<'a> Plan<'a> {
@@ -96,9 +107,9 @@ impl<'a> Plan<'a> {
         if request.applicants.len() > 1 {
             companies.iter().flat_map(|rules| &rules.terms).for_each(|term| trial.expect(term));
         }
-        let mut sorter = Sorter { request, selections, kinds: Vec::new() };
+        let mut sorter = Sorter { request, selections, kinds: Vec::new(), tactic: Rc::default() };
         let root = sorter.branch(&request.root, trial);
-        Self { kinds: sorter.kinds, root }
+        Self { kinds: sorter.kinds, root, tactic: sorter.tactic }
     }
 }
 
@@ -106,6 +117,7 @@ struct Sorter<'a> {
     request: &'a Request,
     selections: Vec<&'a Interned<Selection>>,
     kinds: Vec<Kind>,
+    tactic: Rc<Tactic>,
 }
 
 impl<'a> Sorter<'a> {
@@ -132,6 +144,7 @@ impl<'a> Sorter<'a> {
             let likeness = Likeness {
                 company: member.company.clone(),
                 mounts: member.mounts.clone(),
+                claims: member.claims.as_ref().map(|it| it.shared.clone()).unwrap_or_default(),
                 terms_about_it: trial.neighbours.terms_about(&member.identity),
                 selected_by: self.selections.iter().filter(selects).copied().cloned().collect(),
             };
@@ -141,6 +154,7 @@ impl<'a> Sorter<'a> {
                     likeness: like.clone(),
                     checks: NeighbourChecks::new(member, &like.terms_about_it, trial),
                     applicants: Vec::new(),
+                    tactic: self.tactic.clone(),
                 });
                 self.kinds.len() - 1
             });

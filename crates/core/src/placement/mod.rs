@@ -1,6 +1,8 @@
 //! `fit`: the one function that finds room. Every remedy edits a trial and then calls it.
 
 mod bounds;
+mod devices;
+mod joint;
 mod kinds;
 mod neighbour_rules;
 mod node_rules;
@@ -128,12 +130,13 @@ impl Placer {
     /// Places the request in the trial, or leaves the trial as it was.
     pub fn fit(&mut self, trial: &mut Trial, request: &Request, effort: Effort) -> Fit {
         let plan = kinds::Plan::new(request, trial);
-        Search::new(&mut self.rankings, trial, request, &plan).run(effort)
+        joint::Joint { rankings: &mut self.rankings, trial, request, plan: &plan, effort }.run()
     }
 
     /// Says what is short for a request that did not fit. This visits every node.
     pub fn shortfall(&mut self, trial: &mut Trial, request: &Request) -> Shortfall {
         let plan = kinds::Plan::new(request, trial);
+        plan.tactic.spare_steps.set(joint::SPARE_STEPS);
         Search::new(&mut self.rankings, trial, request, &plan).shortfall()
     }
 }

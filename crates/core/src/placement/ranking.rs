@@ -3,9 +3,11 @@
 use rustc_hash::FxHashMap;
 
 use super::Scorer;
+use super::devices::FALLBACK_PENALTY;
 use super::node_rules::Eligibility;
+use crate::devices::Estimate;
 use crate::intern::Interned;
-use crate::model::{Demand, NodeId, Nodes};
+use crate::model::{Cluster, Demand, NodeId, Nodes};
 
 const BLOCK: usize = 64;
 const NO_ROOM: u64 = u64::MAX;
@@ -127,7 +129,8 @@ impl Rankings {
         Self { scorer, eligibility: Cache::default(), rankings: Cache::default() }
     }
 
-    pub fn of(&mut self, demand: &Interned<Demand>, nodes: &Nodes) -> &Ranking {
+    pub fn of(&mut self, demand: &Interned<Demand>, cluster: &Cluster) -> &Ranking {
+        let nodes = &cluster.nodes;
         let capacity = (MOST_CACHED_CELLS / nodes.by_name().len().max(512)).max(16);
         let ranking = self.rankings.get(demand.id(), capacity);
         if (ranking.layout, ranking.cursor) != (nodes.layout, nodes.journal_end()) {
@@ -140,8 +143,29 @@ impl Rankings {
                 if copies == 0 {
                     return (NO_ROOM, 0);
                 }
-                let cost = self.scorer.cost(&node.allocatable, &node.free, &demand.compute);
-                ((u64::from(penalty) << 32) | u64::from(cost), copies)
+                let claims =
+                    demand.needs.as_ref().map(|needs| &needs.claims).filter(|c| !c.is_empty());
+                let estimate = claims.zip(node.spec.as_ref());
+                let estimate =
+                    estimate.map(|(claims, spec)| cluster.devices.inventory.estimate(spec, claims));
+                let Estimate { copies: devices, fallbacks, gpus } =
+                    estimate.unwrap_or(Estimate { copies, ..Estimate::default() });
+                if devices == 0 {
+                    return (NO_ROOM, 0);
+                }
+                let (mut allocatable, mut free, mut request) =
+                    (node.allocatable, node.free, demand.compute);
+                let whole = |shares: &[u16]| {
+                    shares.iter().map(|share| u64::from(*share)).sum::<u64>().div_ceil(1000) as i64
+                };
+                if allocatable.gpus == 0 {
+                    (allocatable.gpus, free.gpus) =
+                        (node.gpu_room.len() as i64, whole(&node.gpu_room));
+                    request.gpus = (request.gpus + whole(&gpus)).min(free.gpus);
+                }
+                let cost = self.scorer.cost(&allocatable, &free, &request);
+                let penalty = penalty + fallbacks * FALLBACK_PENALTY;
+                ((u64::from(penalty) << 32) | u64::from(cost), copies.min(devices))
             });
         }
         ranking

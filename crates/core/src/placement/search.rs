@@ -112,7 +112,7 @@ impl<'s, 'c> Search<'s, 'c> {
             let (mut left_out, mut spare) = (0, 0);
             for (demand, wanted) in &demands {
                 let nodes = &self.trial.nodes;
-                let copies = self.rankings.of(demand, nodes).copies(nodes, Some(domain));
+                let copies = self.rankings.of(demand, self.trial).copies(nodes, Some(domain));
                 left_out += (*wanted as u64).saturating_sub(copies);
                 spare += copies / *wanted as u64;
             }
@@ -210,7 +210,7 @@ impl<'s, 'c> Search<'s, 'c> {
         let mut order: Vec<usize> = kinds.collect();
         order.sort_by_cached_key(|index| {
             let (kind, nodes) = (&self.plan.kinds[*index], &self.trial.nodes);
-            let copies = self.rankings.of(&kind.demand, nodes).copies(nodes, scope);
+            let copies = self.rankings.of(&kind.demand, self.trial).copies(nodes, scope);
             let size = kind.demand.compute;
             (copies, Reverse((size.gpus, size.cpu, size.memory)))
         });
@@ -259,7 +259,7 @@ impl<'s, 'c> Search<'s, 'c> {
     fn best_node(&mut self, index: usize, scope: Scope) -> Option<NodeId> {
         let (kind, nodes) = (&self.plan.kinds[index], &self.trial.nodes);
         let applicant = &self.request.applicants[*kind.applicants.get(self.taken[index])?];
-        let ranking = self.rankings.of(&kind.demand, nodes);
+        let ranking = self.rankings.of(&kind.demand, self.trial);
         let judge = |node| kind.judge(self.trial, node);
         let favourite = applicant.favourite.filter(|node| scope.is_none_or(|s| s.contains(node)));
         favourite
@@ -327,13 +327,13 @@ impl<'s, 'c> Search<'s, 'c> {
     /// one for every kind still to be placed.
     fn distinct_candidates(&mut self, index: usize, open: &[usize], scope: Scope) -> Vec<NodeId> {
         let (kinds, nodes) = (&self.plan.kinds, &self.trial.nodes);
-        let mut found = self.rankings.of(&kinds[index].demand, nodes).with_room(nodes, scope);
+        let mut found = self.rankings.of(&kinds[index].demand, self.trial).with_room(nodes, scope);
         let steps = (found.len() * open.len()) as u64;
         found.retain(|node| kinds[index].judge(self.trial, *node).is_some());
         if self.plan.root.children.is_empty() && kinds.iter().all(Kind::is_plain) {
             let mut traits = vec![Vec::new(); found.len()];
             for demand in open.iter().map(|kind| &kinds[*kind].demand) {
-                let ranking = self.rankings.of(demand, nodes);
+                let ranking = self.rankings.of(demand, self.trial);
                 for (node, traits) in found.iter().zip(&mut traits) {
                     let usable = i64::from(ranking.copies_on(nodes, *node) > 0);
                     traits.extend(demand.requests.iter().map(|r| usable * nodes[*node].free(&r.0)));
@@ -355,7 +355,8 @@ impl<'s, 'c> Search<'s, 'c> {
     fn place(&mut self, kind: usize, node: NodeId) {
         let applicant = self.plan.kinds[kind].applicants[self.taken[kind]];
         let member = &self.request.applicants[applicant].member;
-        let mut occupant = Occupant::new(node, member.clone(), Presence::Live);
+        let allotted = self.plan.tactic.allot(self.trial, member, node);
+        let mut occupant = Occupant::new(node, allotted, Presence::Live);
         if let Some(mounts) = &member.mounts {
             occupant.volumes = volumes::plan(self.trial, mounts, node).unwrap_or_default();
         }

@@ -42,7 +42,9 @@ impl<'s> Search<'s, '_> {
         // The last stage that any node reaches is the one to act on.
         let furthest = nodes.iter().min_by_key(|(constraint, _)| Reverse(constraint.stage()));
         let constraint = furthest.map_or(Constraint::NoNodes, |(constraint, _)| constraint.clone());
-        let amounts = self.amounts(&constraint, kind, kinds, role.min, scope);
+        let amounts = self
+            .amounts(&constraint, kind, kinds, role.min, scope)
+            .or_else(|| self.device_amounts(&constraint, kind, role.min, scope));
         Some(Shortfall {
             fitting: fitting as u32,
             amounts,
@@ -104,4 +106,5 @@ fn rejection(cluster: &Cluster, kind: &Kind, id: NodeId) -> Option<Constraint> {
         .or_else(|| node.busy_port(demand).map(Constraint::HostPort))
         .or_else(|| kind.checks.rejection(&cluster.neighbours, id))
         .or_else(|| kind.volume_rejection(cluster, id))
+        .or_else(|| kind.judge_devices(cluster, id).err())
 }

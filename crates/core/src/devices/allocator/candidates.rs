@@ -7,9 +7,8 @@ use smallvec::SmallVec;
 
 use super::search::{Candidate, Values, Want};
 use super::{Menu, Miss, Supply};
-use crate::devices::WHOLE;
 use crate::devices::inventory::Inventory;
-use crate::devices::pool::{Pool, PoolState, Unit, thousandths};
+use crate::devices::pool::{Pool, PoolState, Unit};
 use crate::devices::tally::Take;
 use crate::object::{
     Alternative, ClaimSpec, Description, Device, DeviceClass, DeviceConstraint, Expression,
@@ -40,6 +39,13 @@ pub(super) struct Listing<'a> {
     pub error: Option<Miss>,
     /// It may match devices that other nodes use too.
     roaming: bool,
+}
+
+impl Listing<'_> {
+    /// The least that each copy takes. `All` skips full devices, so later copies may take fewer.
+    pub fn each(&self) -> u32 {
+        self.alternative.count.unwrap_or(1).max(1)
+    }
 }
 
 /// Numbers each distinct value of a constrained attribute.
@@ -76,12 +82,17 @@ impl<'a> View<'a> {
 
     /// The thousandths of a physical device that a candidate takes.
     pub fn size(&self, candidate: &Candidate) -> u32 {
-        let capacities = &self.device(candidate.device).description.capacities;
-        let share = candidate.take.as_ref().map_or(WHOLE, |amounts| {
-            let shares = amounts.iter().zip(capacities);
-            shares.map(|(amount, of)| thousandths(*amount, of.total)).max().unwrap_or(0)
-        });
-        self.unit(candidate.device).size * share / WHOLE
+        self.pool(candidate.device).size(self.devices[candidate.device].1, &candidate.take)
+    }
+
+    /// How many more times a candidate can be given.
+    pub fn uses(&self, candidate: &Candidate) -> u32 {
+        let Some(amounts) = &candidate.take else { return 1 };
+        let pool = self.pool(candidate.device);
+        let left = pool.tally.capacities_left(pool, self.devices[candidate.device].1);
+        let limits = left.zip(amounts).filter(|(_, amount)| **amount > 0);
+        let limit = limits.map(|(left, amount)| left / amount).min();
+        limit.and_then(|limit| u32::try_from(limit).ok()).unwrap_or(u32::MAX)
     }
 
     /// An upper bound on how often the alternative can be met.
@@ -96,17 +107,19 @@ impl<'a> View<'a> {
         if want.admin {
             return u32::MAX;
         }
-        let uses = want.candidates.iter().map(|candidate| {
-            let Some(amounts) = &candidate.take else { return 1 };
-            let pool = self.pool(candidate.device);
-            let left = pool.tally.capacities_left(pool, self.devices[candidate.device].1);
-            let limits = left.zip(amounts).filter(|(_, amount)| **amount > 0);
-            let limit = limits.map(|(left, amount)| left / amount).min();
-            limit.and_then(|limit| u32::try_from(limit).ok()).unwrap_or(u32::MAX)
-        });
-        // A share of `All` skips devices that are full, so later copies may take fewer.
-        let each = if listing.alternative.count.is_some() { want.count.max(1) as u32 } else { 1 };
-        uses.fold(0, u32::saturating_add) / each
+        let uses = want.candidates.iter().map(|candidate| self.uses(candidate));
+        let most = uses.fold(0, u32::saturating_add) / listing.each();
+        // Each copy comes from one group of a matched attribute.
+        let matched = want.rules.iter().position(|rule| !self.rules[*rule].1.distinct);
+        let Some(position) = matched.filter(|_| want.count > 1) else { return most };
+        let mut groups: SmallVec<[u32; 8]> = SmallVec::new();
+        for candidate in &want.candidates {
+            for value in candidate.values[position].iter().map(|value| *value as usize) {
+                groups.resize(groups.len().max(value + 1), 0);
+                groups[value] = groups[value].saturating_add(self.uses(candidate));
+            }
+        }
+        groups.iter().map(|uses| uses / listing.each()).fold(0, u32::saturating_add).min(most)
     }
 
     pub fn menus(&self) -> Result<Vec<Menu<'a>>, Miss> {

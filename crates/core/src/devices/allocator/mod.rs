@@ -17,12 +17,14 @@ mod search;
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use self::candidates::{Listing, View};
 use self::search::{Pick, Search, Spent, Want};
-use super::inventory::{Inventory, is_gpu_driver};
+use super::inventory::Inventory;
 use super::pool::PoolState;
+use super::queries::is_gpu_driver;
 use crate::object::{Allocation, ClaimSpec, MAX_CLAIM_DEVICES, Name, Node, PoolId, Problem};
 
 /// How to choose among devices that all satisfy a request.
@@ -103,6 +105,19 @@ pub struct Estimate {
     pub gpus: SmallVec<[u16; 8]>,
 }
 
+/// What several nodes have for one request. For a list, all but `copies` is of its last alternative.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Total {
+    pub claim: usize,
+    pub class: Name,
+    pub wanted: u32,
+    /// Devices or shares. One that several of the nodes reach counts once.
+    pub free: u32,
+    pub most_on_one_node: u32,
+    /// It can be met no more often than this.
+    pub copies: u32,
+}
+
 /// One request, with the devices that each of its alternatives could use.
 struct Menu<'a> {
     listings: Vec<Listing<'a>>,
@@ -166,6 +181,49 @@ impl Inventory {
             }
         }
         estimate
+    }
+
+    /// One for each request, or none if a class is missing.
+    pub fn totals<'a>(
+        &self,
+        nodes: impl Iterator<Item = &'a Node>,
+        claims: &[Arc<ClaimSpec>],
+    ) -> Vec<Total> {
+        // By request, then alternative.
+        let mut totals: Vec<Vec<Total>> = Vec::new();
+        let mut seen = FxHashSet::default();
+        for node in nodes.filter(|_| !claims.is_empty()) {
+            let view = View::new(self, node, claims);
+            let Ok(menus) = view.menus() else { return Vec::new() };
+            totals.resize(menus.len(), Vec::new());
+            for (request, menu) in menus.iter().enumerate() {
+                totals[request].resize(menu.listings.len(), Total::default());
+                for (rank, listing) in menu.listings.iter().enumerate() {
+                    let (total, want) = (&mut totals[request][rank], &listing.want);
+                    let mut here = 0u32;
+                    for candidate in &want.candidates {
+                        let uses = view.uses(candidate);
+                        here = here.saturating_add(uses);
+                        if seen.insert((
+                            request,
+                            rank,
+                            std::ptr::from_ref(view.unit(candidate.device)),
+                        )) {
+                            total.free = total.free.saturating_add(uses);
+                        }
+                    }
+                    (total.claim, total.class) = (want.claim, listing.alternative.class.clone());
+                    total.wanted = total.wanted.max(want.count as u32);
+                    total.most_on_one_node = total.most_on_one_node.max(here);
+                    total.copies = if want.admin { u32::MAX } else { total.free / listing.each() };
+                }
+            }
+        }
+        let merged = totals.into_iter().filter_map(|mut alternatives| {
+            let copies = alternatives.iter().map(|each| each.copies).fold(0, u32::saturating_add);
+            Some(Total { copies, ..alternatives.pop()? })
+        });
+        merged.collect()
     }
 }
 

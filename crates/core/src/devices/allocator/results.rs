@@ -4,7 +4,7 @@ use super::candidates::{Listing, View};
 use super::search::Pick;
 use crate::object::{
     Allocation, ClaimSpec, Device, DeviceConfig, DeviceId, Grant, Name, NodeSelector, NodeTerm,
-    Operator, Reach,
+    Reach,
 };
 
 impl View<'_> {
@@ -45,8 +45,7 @@ impl View<'_> {
         for device in devices {
             let bound = device.handling.as_ref().is_some_and(|handling| handling.binds_to_node);
             if bound || matches!(device.reach, Reach::Node(_)) {
-                let name = vec![Operator::In(vec![self.node.name.clone()])];
-                return NodeSelector::AnyOf(vec![NodeTerm { name, ..NodeTerm::default() }]);
+                return NodeSelector::only(self.node.name.clone());
             }
             if let Reach::Matching(term) = &device.reach {
                 add_missing(&mut merged.labels.0, &term.labels.0);

@@ -1,0 +1,16 @@
+//! Dynamic Resource Allocation on the wire: its objects in, allocations out.
+
+mod cel;
+mod claim;
+mod pod;
+pub mod render;
+mod slice;
+
+pub use claim::{claim, claim_spec, class, taint_rule};
+pub use pod::{charge_statuses, device_requests, entry, extended_claim, pod_claims};
+pub use slice::slice;
+
+/// Without it, the controller manager never clears an allocation.
+pub const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
+/// Marks the claim that a scheduler makes for a pod's extended resources.
+pub const EXTENDED_CLAIM: &str = "resource.kubernetes.io/extended-resource-claim";
