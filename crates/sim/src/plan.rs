@@ -1,5 +1,7 @@
 //! What the engine would do now: every action succeeds at once, and nothing else happens.
 
+mod devices;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +15,8 @@ use windlass_core::object::{
 };
 use windlass_core::{Action, Engine, Event, Outcome, Settings, Time, Wait};
 
+pub use self::devices::Device;
+
 /// Long enough for the engine's short timers, and well short of the release of a gang.
 const HORIZON: Duration = Duration::from_secs(60);
 
@@ -23,6 +27,8 @@ pub struct Plan {
     pub pending: Vec<Pending>,
     pub evictions: Vec<Eviction>,
     pub purchases: Vec<Purchase>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<Device>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -89,7 +95,7 @@ impl Plan {
             placements: sorted(placed.into_iter().map(placement)),
             pending: sorted(waiting.into_iter().map(pending)),
             evictions: sorted(evicted.into_iter().map(eviction)),
-            purchases: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -97,6 +103,7 @@ impl Plan {
     pub fn restrict_to(&mut self, namespace: &str) {
         let within = |key: &str| key.split_once('/').is_some_and(|(its, _)| its == namespace);
         self.placements.retain(|placement| within(&placement.pod));
+        self.devices.retain(|device| within(&device.pod));
         self.pending.retain(|pending| within(&pending.pod));
         self.evictions.retain(|eviction| within(&eviction.pod) || within(&eviction.beneficiary));
     }
@@ -105,7 +112,7 @@ impl Plan {
 /// The time is that of the newest object, so that the same input always gives the same plan.
 /// Undated pods arrive after it, in the order of the input.
 pub fn for_manifests(manifests: Manifests, translator: &Translator) -> Result<Plan, TooManyPods> {
-    let Manifests { objects, workloads, .. } = manifests;
+    let Manifests { objects, workloads, claim_templates, .. } = manifests;
     let of_workloads = workloads.iter().map(|workload| workload.metadata.created());
     let dates = objects.iter().map(|dated| dated.created).chain(of_workloads);
     let mut now = dates.flatten().max().unwrap_or_default();
@@ -118,6 +125,7 @@ pub fn for_manifests(manifests: Manifests, translator: &Translator) -> Result<Pl
     };
     let mut objects: Vec<Object> = objects.into_iter().map(arrive).collect();
     objects.extend(workload::expand(&workloads, &objects, Time(now.0 + 1), translator)?);
+    devices::stamp(&mut objects, &claim_templates);
     let provisioned = volumes::settle(objects.iter_mut());
     objects.extend(provisioned.into_iter().map(Object::Volume));
     Ok(for_objects(objects, Time(now.0 + 1 + workloads.len() as i64)))
@@ -129,7 +137,8 @@ pub fn for_objects(objects: Vec<Object>, now: Time) -> Plan {
     let mut driver = Driver { engine, now, stored, placed, evicted };
     driver.load(objects);
     driver.run_until(now + HORIZON);
-    Plan::new(driver.placed, driver.engine.waiting(), driver.evicted)
+    let devices = driver.devices();
+    Plan { devices, ..Plan::new(driver.placed, driver.engine.waiting(), driver.evicted) }
 }
 
 struct Driver {
@@ -148,7 +157,9 @@ impl Driver {
         kinds().for_each(|kind| self.tell(Event::ListStarted(kind)));
         for object in objects {
             match &object {
-                Object::Pod(pod) if pod.node.is_some() => self.tell(Event::Applied(object)),
+                Object::Pod(pod) if pod.node.is_some() && pod.shape.claims.is_none() => {
+                    self.tell(Event::Applied(object))
+                }
                 _ => self.apply(object),
             }
         }
@@ -171,6 +182,10 @@ impl Driver {
                 for echo in echoes {
                     match echo {
                         Event::Applied(object) => self.apply(object),
+                        Event::Deleted(kind, key) => {
+                            self.stored.remove(&(kind, key.clone()));
+                            self.tell(Event::Deleted(kind, key));
+                        }
                         other => self.tell(other),
                     }
                 }
@@ -196,6 +211,7 @@ impl Driver {
             Action::Evict { pod, beneficiary, .. } => {
                 self.placed.remove(&pod.key);
                 echoes.push(Event::Deleted(Kind::Pod, pod.key.clone()));
+                self.release_claims(&pod.key, echoes);
                 self.evicted.push((pod.key, beneficiary));
             }
             Action::ClaimVolume { volume, claim, .. } => {
@@ -217,7 +233,9 @@ impl Driver {
                 let Object::Group(group) = self.get(Kind::Group(kind), &key)? else { return None };
                 return Some(Outcome::Read(Box::new(group)));
             }
+            Action::WriteClaim(write) => return self.write_claim(&write, echoes),
             Action::Mark { .. }
+            | Action::DescribeDevices { .. }
             | Action::Admit { .. }
             | Action::ReportWait { .. }
             | Action::ReportGroup { .. }

@@ -19,7 +19,8 @@ use crate::{KINDS, KindInfo, keys, translate};
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
 /// The kinds that only shape other objects, by group.
-const SUPPORTING: [(&str, &str); 4] = [
+const SUPPORTING: [(&str, &str); 5] = [
+    ("resource.k8s.io", "ResourceClaimTemplate"),
     ("scheduling.k8s.io", "PriorityClass"),
     ("scheduling.k8s.io", "Workload"),
     ("node.k8s.io", "RuntimeClass"),
@@ -137,6 +138,11 @@ impl<'a> Collector<'a> {
             "RuntimeClass" => {
                 let class = self.supporting::<wire::RuntimeClass>(document, false)?;
                 class.inspect(|(_, class)| self.result.admission.add_runtime_class(class));
+            }
+            "ResourceClaimTemplate" => {
+                if let Some((metadata, template)) = self.supporting(document, true)? {
+                    self.result.claim_templates.add(metadata.key(), &template);
+                }
             }
             "LimitRange" => {
                 if let Some((metadata, range)) = self.supporting(document, true)? {

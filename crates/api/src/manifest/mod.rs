@@ -4,6 +4,7 @@
 //! source. The caller's thread decodes them as they come, so a dump is never in memory whole.
 
 mod admission;
+pub mod claims;
 mod collect;
 mod document;
 mod json;
@@ -52,6 +53,7 @@ pub struct Manifests {
     /// What had to be assumed, for the user to know.
     pub warnings: BTreeSet<String>,
     pub admission: Admission,
+    pub claim_templates: claims::Templates,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -101,6 +101,9 @@ impl World<'_> {
                 self.write_group_status(group);
             }
             // Nothing in this world reads these.
+            Action::WriteClaim(_) | Action::DescribeDevices { .. } => {
+                return Some(Outcome::Refused("the simulator has no device drivers".into()));
+            }
             Action::Notify { .. }
             | Action::Admit { .. }
             | Action::ReportQueue { .. }

@@ -65,6 +65,14 @@ fn tables(out: &mut dyn Write, plan: &Plan) -> io::Result<()> {
     let Plan { placements, pending, evictions, .. } = plan;
     let rows: Vec<_> = placements.iter().map(|it| [&*it.pod, &it.node]).collect();
     output::table(out, ["PLACE", "ON NODE"], &rows)?;
+    let shares = plan.devices.iter().map(|it| {
+        let amounts = it.share.iter().map(|(capacity, amount)| format!("{capacity}={amount}"));
+        amounts.collect::<Vec<_>>().join(",")
+    });
+    let shares: Vec<String> = shares.collect();
+    let rows = plan.devices.iter().zip(&shares);
+    let rows: Vec<_> = rows.map(|(it, share)| [&*it.pod, &it.request, &it.device, share]).collect();
+    output::table(out, ["GIVE", "FOR REQUEST", "DEVICE", "SHARE"], &rows)?;
     let rows: Vec<_> = evictions.iter().map(|it| [&*it.pod, &it.beneficiary]).collect();
     output::table(out, ["EVICT", "FOR"], &rows)?;
     let rows: Vec<_> = pending.iter().map(|it| [&*it.pod, &it.reason, &it.message]).collect();

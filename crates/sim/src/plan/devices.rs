@@ -1,0 +1,111 @@
+//! Device claims in a plan: templates are stamped, and drivers are ready at once.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde::Serialize;
+use windlass_api::devices::render::quantity;
+use windlass_api::manifest::claims::{self, Templates};
+use windlass_core::object::{DeviceClaim, GroupKind, Key, Kind, Object, Pod, Readiness};
+use windlass_core::{ClaimWrite, Event, Outcome};
+
+use super::Driver;
+
+/// One device, or one share of it, that a placed pod gets.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Device {
+    pub pod: String,
+    pub claim: String,
+    pub request: String,
+    /// `driver/pool/device`.
+    pub device: String,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub share: BTreeMap<String, String>,
+}
+
+/// Adds the claims that the controller manager would make for unbound pods.
+pub(super) fn stamp(objects: &mut Vec<Object>, templates: &Templates) {
+    let (mut groups, mut known) = (HashMap::new(), HashSet::new());
+    for object in objects.iter() {
+        match object {
+            Object::Group(it) if it.kind == GroupKind::Native => {
+                _ = groups.insert(it.key.clone(), it.clone())
+            }
+            Object::DeviceClaim(claim) => _ = known.insert(claim.key.clone()),
+            _ => {}
+        }
+    }
+    let mut made = Vec::new();
+    for object in objects.iter_mut() {
+        let Object::Pod(pod) = object else { continue };
+        if pod.node.is_none() {
+            let gang = pod.membership.as_ref().map(|membership| &membership.gang);
+            let native = gang.filter(|gang| gang.declared_by == Some(GroupKind::Native));
+            let key = native.map(|gang| Key::new(pod.key.namespace.clone(), gang.name.clone()));
+            made.extend(templates.stamp(pod, key.and_then(|key| groups.get(&key))));
+        }
+    }
+    made.retain(|claim| known.insert(claim.key.clone()));
+    objects.extend(made.into_iter().map(|claim| Object::DeviceClaim(Box::new(claim))));
+}
+
+impl Driver {
+    pub(super) fn write_claim(
+        &self,
+        write: &ClaimWrite,
+        echoes: &mut Vec<Event>,
+    ) -> Option<Outcome> {
+        let (key, mut pod) = match write {
+            ClaimWrite::Create { claim, pod, .. } => (claim, self.pod(&pod.key)),
+            _ => (&write.target()?.0.key, None),
+        };
+        let written = claims::write(write, self.claim(key), pod.as_deref_mut());
+        echoes.extend(pod.map(|pod| Event::Applied(Object::Pod(pod))));
+        let Some(claim) = written else {
+            echoes.push(Event::Deleted(Kind::DeviceClaim, key.clone()));
+            return None;
+        };
+        let claim = Box::new(DeviceClaim { readiness: Readiness::Ready, ..claim });
+        echoes.push(Event::Applied(Object::DeviceClaim(claim.clone())));
+        Some(Outcome::Claim(claim))
+    }
+
+    pub(super) fn release_claims(&self, pod: &Key, echoes: &mut Vec<Event>) {
+        let Some(pod) = self.pod(pod) else { return };
+        for mut claim in claims::of(&pod).filter_map(|key| self.claim(&key)) {
+            claims::release(&mut claim, &pod.uid);
+            echoes.push(Event::Applied(Object::DeviceClaim(Box::new(claim))));
+        }
+    }
+
+    pub(super) fn devices(&self) -> Vec<Device> {
+        let mut devices = Vec::new();
+        for pod in self.placed.keys().filter_map(|pod| self.pod(pod)) {
+            for claim in claims::of(&pod).filter_map(|key| self.claim(&key)) {
+                let grants = claim.allocation.iter().flat_map(|allocation| &allocation.grants);
+                devices.extend(grants.map(|grant| {
+                    Device {
+                        pod: pod.key.to_string(),
+                        claim: claim.key.name.to_string(),
+                        request: grant.request.to_string(),
+                        device: grant.device.to_string(),
+                        share: (grant.share.iter().flat_map(|share| share.iter()))
+                            .map(|(capacity, amount)| (capacity.to_string(), quantity(*amount)))
+                            .collect(),
+                    }
+                }));
+            }
+        }
+        devices.sort_unstable();
+        devices
+    }
+
+    fn pod(&self, key: &Key) -> Option<Box<Pod>> {
+        let Object::Pod(pod) = self.get(Kind::Pod, key)? else { return None };
+        Some(pod)
+    }
+
+    fn claim(&self, key: &Key) -> Option<DeviceClaim> {
+        let Object::DeviceClaim(claim) = self.get(Kind::DeviceClaim, key)? else { return None };
+        Some(*claim)
+    }
+}
