@@ -16,6 +16,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// Test the simulator's report in Chromium, which must be installed
+    Browser,
     /// Run Windlass on a local control plane with fake GPU nodes, until Ctrl-C
     Sandbox,
     /// Measure Windlass beside its peers
@@ -37,6 +39,13 @@ async fn main() -> Result<()> {
                     .args(args),
             )
         }
+        Task::Browser => cargo::run(cargo::command().args([
+            "test",
+            "--workspace",
+            "--locked",
+            "--test",
+            "browser",
+        ])),
         Task::Sandbox => sandbox::run().await,
         Task::Bench(args) => bench::run(args).await,
         Task::BindBlindly(args) => bench::blind::run(args).await,

@@ -4,6 +4,7 @@ mod backlog;
 pub mod blind;
 mod contender;
 mod plan;
+mod simulate;
 mod throughput;
 mod usage;
 mod workloads;
@@ -56,6 +57,8 @@ enum Benchmark {
     Plan,
     /// The same on a YAML dump
     PlanYaml,
+    /// `windlass simulate` on a month of a large cluster
+    Simulate,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -73,6 +76,7 @@ pub async fn run(args: Args) -> Result<()> {
             Benchmark::Backlog => backlog::run(&args).await?,
             Benchmark::Plan => plan::run(plan::Format::Json, &args)?,
             Benchmark::PlanYaml => plan::run(plan::Format::Yaml, &args)?,
+            Benchmark::Simulate => simulate::run(&args)?,
             Benchmark::Engine => {
                 cargo::run(cargo::command().args(["bench", "--locked", "-p", "windlass-core"]))?
             }

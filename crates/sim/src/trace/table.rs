@@ -105,8 +105,14 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = (usize, StringReco
         // A record's position is before the blank lines that precede it.
         let (line, byte) = record.position().map_or((1, 0), |at| (at.line(), at.byte()));
         let blank = text.bytes().skip(byte as usize).take_while(|byte| *byte == b'\n').count();
-        (line as usize + blank, record.iter().map(|cell| cell.trim().trim_matches('"')).collect())
+        (line as usize + blank, record.iter().map(unquoted).collect())
     })
+}
+
+/// CSV takes quotes after a space, as in `"a", "b"`, for part of the value.
+fn unquoted(cell: &str) -> &str {
+    let cell = cell.trim();
+    cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).unwrap_or(cell)
 }
 
 /// Where the header names the column. Its own name wins over an alias.

@@ -50,7 +50,7 @@ fn inspect(folder: &Path, width: u32) -> Result<Value> {
         format!("<meta charset=utf-8><body><script>{script}\ninspect({report}, {width})</script>");
     fs::write(folder.join("inspect.html"), page)?;
     let dom = browse(folder, "inspect.html", "--dump-dom")?;
-    let found = dom.split_once("<pre>").and_then(|(_, rest)| rest.split_once("</pre>"));
+    let found = dom.rsplit_once("<pre>").and_then(|(_, rest)| rest.split_once("</pre>"));
     Ok(serde_json::from_str(found.context("the report did not load")?.0)?)
 }
 

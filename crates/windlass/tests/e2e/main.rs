@@ -5,4 +5,5 @@ mod oracle;
 mod placement;
 mod plan;
 mod run;
+mod simulate;
 pub mod support;
