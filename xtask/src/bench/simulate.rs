@@ -41,7 +41,7 @@ pub fn run(args: &Args) -> Result<()> {
             Process::spawn(command.arg(folder.join("report.html")).arg(&input), scratch.path())?;
         let mut peak = 0;
         while windlass.exit_status()?.is_none() {
-            peak = usage::peak_mib(&windlass).unwrap_or(peak);
+            peak = usage::peak_mib(windlass.id()).unwrap_or(peak);
             thread::sleep(Duration::from_millis(5));
         }
         let seconds = start.elapsed().as_secs_f64();

@@ -104,6 +104,12 @@ impl Script {
             return Err(writer.mistake("apiErrorRate must be between 0 and 0.9"));
         }
 
+        if document.is_none() {
+            let advice =
+                "the input has no Scenario, which would give runtimes, prices and a duration";
+            writer.script.notes.push(advice.into());
+        }
+
         let (mut nodes, mut pods) = (Vec::new(), Vec::new());
         for Dated { created, object, max_duration } in objects {
             let time = created.unwrap_or(start).max(start);

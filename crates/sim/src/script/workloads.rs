@@ -13,7 +13,7 @@ use super::{Cue, MOST_WORKLOADS, Writer, numbered, random_stream, rules};
 use crate::Error;
 use crate::scenario::WorkloadRule;
 use crate::trace::{self, JobRow, JobSize};
-use crate::world::Effort;
+use crate::world::{Effort, MOST_PODS_AT_ONCE};
 
 pub const MOST_PODS_OF_A_WORKLOAD: u32 = 200_000;
 const MOST_PODS: u64 = 20_000_000;
@@ -140,6 +140,10 @@ impl Writer<'_> {
         let rule = self.rule_for(key);
         if rule.trace.is_some() || rule.traffic.is_some() {
             return Err(self.mistake(format!("{key} is a Pod, so it can have no trace or traffic")));
+        }
+        // Nothing deletes a bare pod that has finished.
+        if taken.len() + rule.copies.unwrap_or(1) as usize > MOST_PODS_AT_ONCE {
+            return Err(Error::TooLarge { what: "pods at once", most: MOST_PODS_AT_ONCE });
         }
         let declared_by = original.membership.as_ref().and_then(|member| member.gang.declared_by);
         self.check_copyable(key, &rule, declared_by.is_some_and(|kind| kind != GroupKind::Job))?;

@@ -36,7 +36,7 @@ use work::Work;
 
 /// A run without a set end is over once only the engine's own retries have gone on for this long.
 const PATIENCE: Duration = Duration::from_secs(3600);
-const MOST_PODS_AT_ONCE: usize = 1_000_000;
+pub const MOST_PODS_AT_ONCE: usize = 1_000_000;
 const STEPS_BETWEEN_PROGRESS: u64 = 1024;
 
 enum Timer {

@@ -107,7 +107,8 @@ impl World<'_> {
         let Pod { phase, terminating, ours, .. } = pod.pod;
         let bound = pod.pod.node.is_some();
         if pod.is_live() {
-            self.work.history.stories[story].measured |= ours && !bound;
+            let told = &mut self.work.history.stories[story];
+            told.measured |= ours && !bound && told.started.is_none();
             self.work.add(now, id, story, gang, effort, pod.gpus_asked());
         } else if let (Phase::Succeeded { .. }, Some((gang, _))) = (phase, gang) {
             self.work.count_success(now, &gang);

@@ -102,7 +102,7 @@ fn a_scenario_that_cannot_be_meant_is_refused_with_the_cause() {
         ("workloads: [{name: web, traffic: {demand: [1e9]}}]", "pods of one workload"),
         ("workloads: [{name: web, traffic: {demand: [1], perReplica: 0}}]", "perReplica"),
         ("duration: 1000d, workloads: [{name: web, traffic: {demand: [1], step: 1ms}}]", "samples"),
-        ("workloads: [{name: p, copies: 1}, {name: p-0, copies: 0}, {name: nobody}]", "nobody"),
+        ("workloads: [{name: p, copies: 1500000}]", "at most 1,000,000 pods at once"),
         ("workloads: [{name: p, copies: 1}]", "two pods would be named"),
         ("failures: [{nodes: h100, every: 1h}]", "`duration`"),
         ("apiErrorRate: 1", "between 0 and 0.9"),

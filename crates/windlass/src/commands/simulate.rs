@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, value_name = "STACK")]
     compare: Option<Stack>,
     /// Write the results as a self-contained web page
-    #[arg(long, value_name = "FILE.html")]
+    #[arg(long, value_name = "FILE.html", value_parser = report_path)]
     report: Option<PathBuf>,
     /// Overrides the scenario's seed
     #[arg(long)]
@@ -41,6 +41,16 @@ pub struct Args {
 enum Stack {
     /// kube-scheduler's default scoring, without and with gang admission
     Stock,
+}
+
+/// Otherwise `--report scenario.yaml` would overwrite what was meant as the input.
+fn report_path(text: &str) -> Result<PathBuf, &'static str> {
+    let path = PathBuf::from(text);
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    match ["yaml", "yml", "json", "csv"].iter().any(|input| extension == *input) {
+        true => Err("the report is a web page; give it a name such as report.html"),
+        false => Ok(path),
+    }
 }
 
 pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {

@@ -1,4 +1,5 @@
 //! The built binary on files, with no cluster.
 
 mod plan;
+mod simulate;
 mod support;

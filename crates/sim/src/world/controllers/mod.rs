@@ -73,7 +73,9 @@ impl World<'_> {
             _ => {}
         }
         for (pod, place) in planned.adopted.iter().zip(0..) {
-            if !self.pods.has_name(&pod.key) {
+            // A service's controller deletes its dead pods, which frees their names.
+            let is_kept = managed.job.is_some() || !pod.phase.is_terminal();
+            if is_kept && !self.pods.has_name(&pod.key) {
                 let index = managed.workload.index_of(pod).unwrap_or(place);
                 self.add_controlled_pod(&mut managed, pod.clone(), index, planned.effort());
             }
