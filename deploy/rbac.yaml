@@ -29,12 +29,22 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch]
-  - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io]
-    resources: [podgroups]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [compositepodgroups, podgroups]
     verbs: [get, list, watch]
   - apiGroups: [scheduling.k8s.io]
-    resources: [podgroups/status]
+    resources: [compositepodgroups/status, podgroups/status]
     verbs: [patch]
+  # Queues and preemption.
+  - apiGroups: [windlass.dev]
+    resources: [queues]
+    verbs: [get, list, watch]
+  - apiGroups: [windlass.dev]
+    resources: [queues/status]
+    verbs: [patch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
   # Volumes.
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
@@ -58,6 +68,45 @@ kind: ClusterRoleBinding
 metadata:
   name: windlass
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: windlass}
+subjects:
+  - {kind: ServiceAccount, name: windlass, namespace: kube-system}
+---
+# Workloads and other projects' groups. Windlass starts without any of these rules, and warns.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: windlass-declarations
+rules:
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.run.ai]
+    resources: [podgroups]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduler.grove.io]
+    resources: [podgangs]
+    verbs: [get, list, watch]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [get, list, watch]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets]
+    verbs: [get, list, watch]
+  - apiGroups: [kubeflow.org]
+    resources: [mpijobs, pytorchjobs]
+    verbs: [get, list, watch]
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [trainjobs]
+    verbs: [get, list, watch]
+  - apiGroups: [ray.io]
+    resources: [rayclusters]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: windlass-declarations
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: windlass-declarations}
 subjects:
   - {kind: ServiceAccount, name: windlass, namespace: kube-system}
 ---

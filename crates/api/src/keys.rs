@@ -4,16 +4,25 @@ use std::collections::BTreeMap;
 
 use windlass_core::object::Marks;
 
+use crate::formats::{DECLARED, INFERRED};
+
 /// Our API group, and the prefix of our keys.
 pub const GROUP: &str = "windlass.dev";
 pub const GANG: &str = "windlass.dev/gang";
 pub const MIN_COUNT: &str = "windlass.dev/min-count";
 pub const TOPOLOGY_KEY: &str = "windlass.dev/topology-key";
 pub const MAX_DURATION: &str = "windlass.dev/max-duration";
+pub const PREFERRED_TOPOLOGY_KEY: &str = "windlass.dev/preferred-topology-key";
+pub const DISRUPTION_MODE: &str = "windlass.dev/disruption-mode";
+pub const QUEUE: &str = "windlass.dev/queue";
+pub const MOVABLE: &str = "windlass.dev/movable";
+pub const PREEMPTIBLE: &str = "windlass.dev/preemptible";
+/// On a Job that we have resumed in Kueue's place.
+pub const ADMITTED: &str = "windlass.dev/admitted";
 pub const STARTED_WITH: &str = "windlass.dev/started-with";
 pub const DELETED_SUCCESSES: &str = "windlass.dev/deleted-successes";
 /// The queue that a pod was charged to when it was bound.
-pub const BOUND_QUEUE: &str = "windlass.dev/bound-queue";
+pub const CHARGED_TO: &str = "windlass.dev/charged-to";
 
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
@@ -21,6 +30,8 @@ pub const HOSTNAME: &str = "kubernetes.io/hostname";
 /// The type of a native group's condition.
 pub const GROUP_SCHEDULED: &str = "PodGroupInitiallyScheduled";
 pub const COMPOSITE_SCHEDULED: &str = "CompositePodGroupInitiallyScheduled";
+/// As Kubernetes 1.36 calls it.
+pub const ALPHA_SCHEDULED: &str = "PodGroupScheduled";
 
 pub(crate) const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 pub(crate) const BETA_STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
@@ -32,8 +43,6 @@ pub(crate) const MIRROR: &str = "kubernetes.io/config.mirror";
 pub(crate) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub(crate) const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 pub const COSCHEDULING_GROUP: &str = "scheduling.x-k8s.io/pod-group";
-pub(crate) const JOBSET_UID: &str = "jobset.sigs.k8s.io/jobset-uid";
-pub(crate) const JOBSET_ATTEMPT: &str = "jobset.sigs.k8s.io/restart-attempt";
 pub(crate) const TEMPLATE_HASH: &str = "pod-template-hash";
 pub(crate) const REVISION_HASH: &str = "controller-revision-hash";
 
@@ -45,6 +54,7 @@ pub(crate) fn is_read_annotation(key: &str) -> bool {
         || key == crate::devices::EXTENDED_CLAIM
         || OTHERS.contains(&key)
         || DEFAULT_CLASS.contains(&key)
+        || DECLARED.iter().chain(&INFERRED).any(|format| format.annotations.contains(&key))
 }
 
 /// The annotations that store `marks` on a pod.

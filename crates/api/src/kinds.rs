@@ -6,8 +6,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use windlass_core::object::{Group, GroupKind, Key, Kind, Name, Object, Policy, Problem};
 
+use crate::formats::{
+    apps, coscheduling, grove, jobset, kai, kubeflow, leader_worker_set as lws, ray, volcano,
+};
+use crate::translate::budget;
 use crate::wire::{self, Meta};
-use crate::{Translator, devices, translate};
+use crate::{Translator, crd, devices, translate};
 
 pub struct KindInfo {
     pub kind: Kind,
@@ -75,13 +79,50 @@ kinds! {
     "Namespace" "namespaces" in "" ["v1"], GLOBAL, BUILT_IN:
         Kind::Namespace, |it: wire::Header, _| Object::Namespace(translate::namespace(it));
     "Job" "jobs" in "batch" ["v1"], NAMESPACED, BUILT_IN:
-        Kind::Group(GroupKind::Job), |it: wire::Job, _| Object::Group(translate::job(it));
-    "PodGroup" "podgroups" in "scheduling.k8s.io" ["v1beta1", "v1alpha3"], NAMESPACED, OPTIONAL:
+        Kind::Group(GroupKind::Job), |it: wire::Job, translator| Object::Group(translator.job(it));
+    "PodGroup" "podgroups" in "scheduling.k8s.io" ["v1beta1", "v1alpha3", "v1alpha2"],
+        NAMESPACED, OPTIONAL:
         Kind::Group(GroupKind::Native),
         |it: wire::PodGroup, _| Object::Group(translate::pod_group(it));
+    "CompositePodGroup" "compositepodgroups" in "scheduling.k8s.io" ["v1alpha3"],
+        NAMESPACED, OPTIONAL: Kind::Group(GroupKind::Composite),
+        |it: wire::CompositePodGroup, _| Object::Group(translate::composite_pod_group(it));
+    "Queue" "queues" in "windlass.dev" ["v1alpha1"], GLOBAL, OPTIONAL:
+        Kind::Queue, |it: crd::queue::Queue, _| Object::Queue(it.translate());
+    "PodDisruptionBudget" "poddisruptionbudgets" in "policy" ["v1"], NAMESPACED, BUILT_IN:
+        Kind::DisruptionBudget, |it: budget::PodDisruptionBudget, _|
+        Object::DisruptionBudget(budget::disruption_budget(it));
+    "Deployment" "deployments" in "apps" ["v1"], NAMESPACED, BUILT_IN:
+        Kind::Group(apps::DEPLOYMENT), |it: apps::Deployment, _| Object::Group(apps::deployment(it));
+    "StatefulSet" "statefulsets" in "apps" ["v1"], NAMESPACED, BUILT_IN:
+        Kind::Group(apps::STATEFUL_SET),
+        |it: apps::StatefulSet, _| Object::Group(apps::stateful_set(it));
     "PodGroup" "podgroups" in "scheduling.x-k8s.io" ["v1alpha1"], NAMESPACED, OPTIONAL:
         Kind::Group(GroupKind::Coscheduling),
-        |it: wire::CoschedulingGroup, _| Object::Group(translate::coscheduling_group(it));
+        |it: coscheduling::PodGroup, _| Object::Group(coscheduling::pod_group(it));
+    "PodGroup" "podgroups" in "scheduling.volcano.sh" ["v1beta1"], NAMESPACED, OPTIONAL:
+        Kind::Group(volcano::KIND),
+        |it: volcano::PodGroup, translator| Object::Group(volcano::pod_group(it, &translator.peers));
+    "PodGroup" "podgroups" in "scheduling.run.ai" ["v2alpha2"], NAMESPACED, OPTIONAL:
+        Kind::Group(kai::KIND), |it: kai::PodGroup, _| Object::Group(kai::pod_group(it));
+    "PodGang" "podgangs" in "scheduler.grove.io" ["v1alpha1"], NAMESPACED, OPTIONAL:
+        Kind::Group(grove::KIND), |it: grove::PodGang, _| Object::Group(grove::pod_gang(it));
+    "JobSet" "jobsets" in "jobset.x-k8s.io" ["v1alpha2"], NAMESPACED, OPTIONAL:
+        Kind::Group(jobset::KIND), |it: jobset::JobSet, _| Object::Group(jobset::jobset(it));
+    "TrainJob" "trainjobs" in "trainer.kubeflow.org" ["v1alpha1"], NAMESPACED, OPTIONAL:
+        Kind::Group(jobset::TRAIN_JOB),
+        |it: jobset::TrainJob, _| Object::Group(jobset::train_job(it));
+    "LeaderWorkerSet" "leaderworkersets" in "leaderworkerset.x-k8s.io" ["v1"], NAMESPACED, OPTIONAL:
+        Kind::Group(lws::KIND),
+        |it: lws::LeaderWorkerSet, _| Object::Group(lws::leader_worker_set(it));
+    "PyTorchJob" "pytorchjobs" in "kubeflow.org" ["v1"], NAMESPACED, OPTIONAL:
+        Kind::Group(kubeflow::PYTORCH.kind), |it: kubeflow::PyTorchJob, _|
+        Object::Group(kubeflow::PYTORCH.job(&it.metadata, &it.spec));
+    "MPIJob" "mpijobs" in "kubeflow.org" ["v2beta1"], NAMESPACED, OPTIONAL:
+        Kind::Group(kubeflow::MPI.kind),
+        |it: kubeflow::MpiJob, _| Object::Group(kubeflow::MPI.job(&it.metadata, &it.spec));
+    "RayCluster" "rayclusters" in "ray.io" ["v1"], NAMESPACED, OPTIONAL:
+        Kind::Group(ray::KIND), |it: ray::RayCluster, _| Object::Group(ray::ray_cluster(it));
     "PersistentVolumeClaim" "persistentvolumeclaims" in "" ["v1"], NAMESPACED, BUILT_IN:
         Kind::VolumeClaim, |it: wire::Claim, _| Object::VolumeClaim(translate::claim(it));
     "PersistentVolume" "persistentvolumes" in "" ["v1"], GLOBAL, BUILT_IN:
@@ -132,8 +173,14 @@ impl KindInfo {
         KINDS.iter().find(|info| info.kind == kind).expect("every kind has an entry")
     }
 
-    /// Translates one object as the API server sent it. A malformed pod or group still comes back,
-    /// with its problem, because a bound pod must count and a gang must not start unguarded.
+    /// Whether we can schedule without being allowed to read it.
+    pub fn is_dispensable(&self) -> bool {
+        use GroupKind::{Coscheduling, Foreign, Owner};
+        matches!(self.kind, Kind::Group(Coscheduling | Foreign(_) | Owner(_)))
+    }
+
+    /// Translates one object as the API server sent it. A malformed pod, group or queue comes
+    /// back with its problem, because a bound pod must count and no work may start unguarded.
     pub fn decode(&self, json: &str, translator: &Translator) -> Result<Decoded, Malformed> {
         match (self.parse)(json) {
             Ok(mut parsed) => Ok(Decoded {
@@ -171,6 +218,13 @@ impl KindInfo {
                 condition: None,
                 context: Default::default(),
             }),
+            Kind::Queue if !key.name.is_empty() => {
+                let spec = readable_fields(&whole["spec"]);
+                let status = readable_fields(&whole["status"]);
+                let mut queue = crd::queue::Queue::new(metadata, spec, status).translate();
+                queue.terms.problem = Some(cause.into());
+                Object::Queue(queue)
+            }
             _ => return Err(Malformed { key, version, cause }),
         };
         Ok(Decoded { object, version })

@@ -26,6 +26,14 @@ impl Quantity {
         Self(u128::from(units) * 1000)
     }
 
+    pub fn from_milli(milli: u128) -> Self {
+        Self(milli).min(Self::MAX)
+    }
+
+    pub fn saturating_sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+
     pub fn milli(self) -> i64 {
         i64::try_from(self.0).unwrap_or(i64::MAX)
     }
@@ -45,6 +53,47 @@ impl Add for Quantity {
 
     fn add(self, other: Self) -> Self {
         Self(self.0 + other.0).min(Self::MAX)
+    }
+}
+
+/// Exact, and with a unit only from a million up.
+impl fmt::Display for Quantity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const UNITS: [(&str, u128); 5] = [
+            ("Ti", 1 << 40),
+            ("Gi", 1 << 30),
+            ("G", 1_000_000_000),
+            ("Mi", 1 << 20),
+            ("M", 1_000_000),
+        ];
+        let (whole, thousandths) = (self.0 / 1000, self.0 % 1000);
+        if thousandths > 0 {
+            return f.write_str(format!("{whole}.{thousandths:03}").trim_end_matches('0'));
+        }
+        match UNITS.iter().find(|(_, size)| whole > 0 && whole.is_multiple_of(*size)) {
+            Some((unit, size)) => write!(f, "{}{unit}", whole / size),
+            None => write!(f, "{whole}"),
+        }
+    }
+}
+
+impl serde::Serialize for Quantity {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl schemars::JsonSchema for Quantity {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Quantity".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({
+            "x-kubernetes-int-or-string": true,
+            "minimum": 0,
+            "pattern": r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$",
+        })
     }
 }
 

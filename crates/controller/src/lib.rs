@@ -25,6 +25,6 @@ pub use connection::Connection;
 pub use election::Election;
 pub use error::Error;
 pub use permissions::Permission;
-pub use read::read_cluster;
+pub use read::{read_cluster, read_sources};
 pub use resource::is_object_name;
 pub use run::{Options, run};

@@ -1,10 +1,11 @@
 //! What `run` must be allowed, asked of the server before anything is done. `deploy/rbac.yaml`
-//! grants exactly this.
+//! grants exactly this, and the reading of the kinds that we can do without.
 
 use std::fmt;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
+use windlass_api::formats::{Peers, volcano};
 use windlass_core::object::{GroupKind, Key, Kind};
 
 use crate::Error;
@@ -17,7 +18,7 @@ const REVIEWS_AT_ONCE: usize = 8;
 
 /// What the actions need on a kind that is served, as verb and subresource. Each `get` is the look
 /// after a write whose fate is unknown, or a read past the watch.
-fn needed_by_actions(kind: Kind) -> &'static [(&'static str, &'static str)] {
+fn needed_by_actions(kind: Kind, peers: &Peers) -> &'static [(&'static str, &'static str)] {
     match kind {
         Kind::Pod => &[
             ("get", ""),
@@ -39,6 +40,9 @@ fn needed_by_actions(kind: Kind) -> &'static [(&'static str, &'static str)] {
         Kind::Group(GroupKind::Native | GroupKind::Composite) => {
             &[("get", ""), ("patch", "status")]
         }
+        Kind::Queue => &[("get", ""), ("patch", "status")],
+        Kind::Group(GroupKind::Job) if peers.admit_kueue => &[("get", ""), ("patch", "")],
+        Kind::Group(volcano::KIND) if peers.admit_volcano => &[("get", ""), ("patch", "")],
         Kind::Group(_) => &[("get", "")],
         _ => &[],
     }
@@ -87,8 +91,12 @@ impl fmt::Display for Permission {
     }
 }
 
-pub(crate) async fn check(server: &Server, lease: Option<&Key>) -> Result<(), Error> {
-    let needed = needed(server, lease).await?;
+pub(crate) async fn check(
+    server: &Server,
+    lease: Option<&Key>,
+    peers: &Peers,
+) -> Result<(), Error> {
+    let needed = needed(server, lease, peers).await?;
     let reviews = stream::iter(&needed).map(|permission| permission.is_granted(server));
     let granted: Result<Vec<bool>, _> = reviews.buffered(REVIEWS_AT_ONCE).try_collect().await;
     let url = server.url.to_string();
@@ -105,10 +113,19 @@ pub(crate) async fn check(server: &Server, lease: Option<&Key>) -> Result<(), Er
     }
 }
 
-async fn needed(server: &Server, lease: Option<&Key>) -> Result<Vec<Permission>, Error> {
+async fn needed(
+    server: &Server,
+    lease: Option<&Key>,
+    peers: &Peers,
+) -> Result<Vec<Permission>, Error> {
     let mut needed = Vec::new();
     for (info, resource) in discover_all(server).await? {
-        let uses = [("list", ""), ("watch", "")].iter().chain(needed_by_actions(info.kind));
+        let of_actions = needed_by_actions(info.kind, peers);
+        // We do without a kind that we would only read, and its watch says so.
+        if info.is_dispensable() && of_actions == [("get", "")] {
+            continue;
+        }
+        let uses = [("list", ""), ("watch", "")].iter().chain(of_actions);
         needed.extend(uses.map(|&(verb, subresource)| Permission {
             subresource,
             ..Permission::new(verb, resource)
@@ -123,4 +140,11 @@ async fn needed(server: &Server, lease: Option<&Key>) -> Result<Vec<Permission>,
         }
     }
     Ok(needed)
+}
+
+pub(crate) fn doing_without(kind: impl fmt::Display) -> String {
+    format!(
+        "not allowed to read {kind}: pods that name such a group wait, and those of such a \
+         workload are scheduled one by one; deploy/rbac.yaml grants what is needed"
+    )
 }

@@ -1,9 +1,15 @@
 use futures::future::join_all;
-use windlass_api::Translator;
+use serde::Deserialize;
+use serde_json::Value;
+use tracing::warn;
+use windlass_api::manifest::Document;
+use windlass_api::{Translator, import};
 use windlass_core::object::Object;
 
 use crate::discovery::discover_all;
 use crate::list::Source;
+use crate::permissions::doing_without;
+use crate::resource::Resource;
 use crate::server::Failure;
 use crate::{Connection, Error, Permission};
 
@@ -22,6 +28,7 @@ pub async fn read_cluster(
         match list {
             Ok(list) => objects.extend(list),
             Err(failure) => match failure.code() {
+                Some(403) if info.is_dispensable() => warn!("{}", doing_without(resource)),
                 Some(403) => missing.push(Permission::new("list", resource)),
                 Some(404) if info.optional => {}
                 _ => return Err(server.fatal(format!("list {resource}"), failure)),
@@ -42,4 +49,51 @@ async fn read_all(source: Source<'_>) -> Result<Vec<Object>, Failure> {
         objects.append(&mut page.objects);
     }
     Ok(objects)
+}
+
+/// Lists those of the kinds that the server has, as they are. There are few of each.
+pub async fn read_sources(
+    connection: &Connection,
+    sources: &[&'static import::Source],
+) -> Result<Vec<Document>, Error> {
+    let server = connection.open().await?;
+    let (mut documents, mut missing) = (Vec::new(), Vec::new());
+    for source in sources {
+        for version in source.versions {
+            let resource = Resource { group: source.group, version, plural: source.plural };
+            let items = match server.find::<List>(&resource.collection_path("")).await {
+                Ok(None) => continue,
+                Ok(Some(list)) => list.items.unwrap_or_default(),
+                Err(failure) if failure.code() != Some(403) => {
+                    return Err(server.fatal(format!("list {resource}"), failure));
+                }
+                // RBAC also forbids what does not exist.
+                Err(_) if matches!(server.find::<Value>(&resource.api_path()).await, Ok(None)) => {
+                    continue;
+                }
+                Err(_) => {
+                    missing.push(resource.to_string());
+                    Vec::new()
+                }
+            };
+            let api_version = source.api_version(version);
+            let served = |item: &Value| {
+                Document::served(&server.url, &api_version, source.name, &item.to_string())
+            };
+            documents.extend(items.iter().map(served));
+            break;
+        }
+    }
+    match missing.is_empty() {
+        true => Ok(documents),
+        false => {
+            let (url, task) = (server.url.to_string(), format!("list {}", missing.join(", ")));
+            Err(Error::Failed { url, task, cause: "forbidden".into() })
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct List {
+    items: Option<Vec<Value>>,
 }

@@ -5,6 +5,7 @@ use futures::FutureExt;
 use tokio::select;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::info;
+use windlass_api::formats::Peers;
 
 use crate::election::Elector;
 use crate::fence::Fence;
@@ -16,6 +17,7 @@ pub struct Options {
     pub connection: Connection,
     /// Pods with one of these as their `schedulerName` are ours.
     pub scheduler_names: Vec<String>,
+    pub peers: Peers,
     /// `None` schedules at once, trusting that no other replica does.
     pub election: Option<Election>,
     /// In place of the engine's grace period for gangs below their minimum.
@@ -55,7 +57,8 @@ pub async fn run(options: &Options) -> Result<(), Error> {
 
 async fn start(options: &Options) -> Result<Server, Error> {
     let server = options.connection.open().await?;
-    permissions::check(&server, options.election.as_ref().map(|it| &it.lease)).await?;
+    permissions::check(&server, options.election.as_ref().map(|it| &it.lease), &options.peers)
+        .await?;
     info!(
         "connected to {}, for pods that name {}",
         server.url,

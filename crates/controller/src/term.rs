@@ -33,7 +33,7 @@ pub(crate) async fn serve(
 ) {
     let mut settings = Settings::default();
     settings.repair_grace = options.release_after.or(settings.repair_grace);
-    let translator = Translator::new(&options.scheduler_names);
+    let translator = Translator::new(&options.scheduler_names).with_peers(options.peers.clone());
     let lists = KINDS.iter().map(|info| Event::ListStarted(info.kind)).collect();
     let (engine, mut outputs) = engine_thread::spawn(Engine::new(settings), lists);
     let served = Arc::new(Served::default());

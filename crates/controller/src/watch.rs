@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
-use tracing::info;
+use tracing::{info, warn};
 use windlass_api::wire::Header;
 use windlass_api::{KindInfo, Translator};
 use windlass_core::Event;
@@ -20,6 +20,7 @@ use windlass_core::object::Kind;
 use crate::discovery::{Discovery, Served};
 use crate::engine_thread::Input;
 use crate::list::Source;
+use crate::permissions::doing_without;
 use crate::server::{Failure, REQUEST_TIMEOUT, Server, within};
 
 /// A connection that dies silently blinds us for this long, and a little more.
@@ -59,9 +60,20 @@ impl Watcher {
     pub async fn follow(self, info: &'static KindInfo) {
         let (mut held, mut delays) = (Held::Loading, backoff());
         let mut rounds = self.discovery.rounds();
+        let mut was_forbidden = false;
         loop {
             let started = Instant::now();
             let failure = match self.list_and_watch(info, &mut held).await {
+                Some(failure) if failure.code() == Some(403) && info.is_dispensable() => {
+                    if !std::mem::replace(&mut was_forbidden, true) {
+                        warn!("{}", doing_without(format!("{}.{}", info.plural, info.group)));
+                    }
+                    // What we had of it stays, or running gangs would fall apart.
+                    self.stop_loading(info, &mut held).await;
+                    self.served.set(info.kind, None);
+                    rounds.tick().await;
+                    continue;
+                }
                 Some(failure) if !(failure.code() == Some(404) && info.optional) => failure,
                 _ => {
                     self.forget(info, &mut held).await;
@@ -73,6 +85,9 @@ impl Watcher {
             if held == Held::Complete && !matches!(info.kind, Kind::Group(_)) {
                 self.send(vec![Event::ListStarted(info.kind)]).await;
                 held = Held::Loading;
+            }
+            if info.is_dispensable() && info.optional {
+                self.stop_loading(info, &mut held).await;
             }
             match failure.code() {
                 Some(410) => info!("listing {} again: {failure}", info.plural),
@@ -98,8 +113,22 @@ impl Watcher {
         let source = Source { server: &self.server, translator: &self.translator, info, resource };
         Some(match self.list(&source, held).await {
             Ok(version) => self.watch(&source, version).await,
-            Err(failure) => failure,
+            Err(failure) => {
+                // Its objects exist, so their pods must not be taken for independent ones.
+                if !matches!(failure.code(), Some(403 | 404)) {
+                    self.served.set(info.kind, Some(resource));
+                }
+                failure
+            }
         })
+    }
+
+    /// Lets the engine go on with as much of a kind as has been read.
+    async fn stop_loading(&self, info: &KindInfo, held: &mut Held) {
+        if *held == Held::Loading {
+            *held = Held::Complete;
+            self.send(vec![Event::ListFinished(info.kind)]).await;
+        }
     }
 
     async fn forget(&self, info: &KindInfo, held: &mut Held) {

@@ -223,6 +223,11 @@ impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.headline())?;
         match self {
+            Self::MissingGroup {
+                kind: GroupKind::Foreign(_) | GroupKind::Coscheduling, ..
+            } => f.write_str(
+                ": it does not exist, or its kind is not installed or not readable by Windlass",
+            ),
             Self::MissingGroup { .. } => f.write_str(": it does not exist"),
             Self::TooFewMembers { present, min_count } => {
                 write!(f, ": {present} of {min_count} pods exist and can be scheduled")

@@ -59,3 +59,11 @@ pub fn table<const N: usize>(
 pub fn note(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }
+
+/// Prints objects for `kubectl apply`: as YAML documents or, in JSON, as a List.
+pub fn manifests(format: Format, objects: &[serde_json::Value]) -> anyhow::Result<()> {
+    let documents = objects.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?;
+    let list = serde_json::json!({"apiVersion": "v1", "kind": "List", "items": objects});
+    let format = if format == Format::Json { format } else { Format::Table };
+    print(format, &list, |out| write!(out, "{}", documents.join("---\n")))
+}

@@ -13,6 +13,8 @@ use crate::{Quantity, keys};
 pub struct Admission {
     priorities: BTreeMap<Name, i32>,
     default_priority: Option<i32>,
+    /// By PriorityClass. The default one is also under the empty name.
+    preemption_policies: BTreeMap<Name, Name>,
     runtimes: BTreeMap<Name, wire::RuntimeClass>,
     default_requests: BTreeMap<Name, Amounts>,
     default_class: Option<Meta>,
@@ -21,9 +23,14 @@ pub struct Admission {
 impl Admission {
     pub(super) fn add_priority_class(&mut self, class: &wire::PriorityClass) {
         self.priorities.insert(class.metadata.name.clone(), class.value);
+        let policy = &class.preemption_policy;
+        self.preemption_policies.insert(class.metadata.name.clone(), policy.clone());
         if class.global_default {
             let lowest = self.default_priority.map_or(class.value, |other| other.min(class.value));
             self.default_priority = Some(lowest);
+            if lowest == class.value {
+                self.preemption_policies.insert(Name::default(), policy.clone());
+            }
         }
     }
 
@@ -55,6 +62,7 @@ impl Admission {
         requests_from_limits(spec, self.default_requests.get(namespace));
         spec.priority =
             spec.priority.or_else(|| self.priority(&spec.priority_class_name, warnings));
+        self.preemption_policy(&spec.priority_class_name, &mut spec.preemption_policy);
         match self.runtimes.get(&spec.runtime_class_name) {
             Some(runtime) => {
                 spec.overhead.fill(&runtime.overhead.pod_fixed);
@@ -72,7 +80,13 @@ impl Admission {
         }
     }
 
-    pub(super) fn priority(&self, class: &str, warnings: &mut BTreeSet<String>) -> Option<i32> {
+    pub(super) fn group(&self, spec: &mut wire::PodGroupSpec, warnings: &mut BTreeSet<String>) {
+        let class = &spec.priority_class_name;
+        spec.priority = spec.priority.or_else(|| self.priority(class, warnings));
+        self.preemption_policy(class, &mut spec.preemption_policy);
+    }
+
+    fn priority(&self, class: &str, warnings: &mut BTreeSet<String>) -> Option<i32> {
         let priority = match class {
             "" => Some(self.default_priority.unwrap_or(0)),
             "system-cluster-critical" => Some(2_000_000_000),
@@ -83,6 +97,12 @@ impl Admission {
             warnings.insert(format!("PriorityClass {class:?} is not in the input; assuming 0"));
         }
         priority
+    }
+
+    fn preemption_policy(&self, class: &str, policy: &mut Name) {
+        if let Some(of_class) = self.preemption_policies.get(class).filter(|_| policy.is_empty()) {
+            policy.clone_from(of_class);
+        }
     }
 
     pub(super) fn claim(&self, claim: &mut wire::Claim) {
@@ -117,7 +137,7 @@ impl Admission {
 }
 
 /// A container's own limit comes before a LimitRange's default request.
-pub(super) fn requests_from_limits(spec: &mut PodSpec, defaults: Option<&Amounts>) {
+pub(crate) fn requests_from_limits(spec: &mut PodSpec, defaults: Option<&Amounts>) {
     for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
         let Requirements { requests, limits, .. } = &mut container.resources;
         requests.fill(limits);

@@ -10,8 +10,11 @@ use windlass_core::object::{Key, Kind, Name, Namespace, Object};
 
 use super::admission::requests_from_limits;
 use super::document::AN_OBJECT;
-use super::{Dated, Document, Error, Manifests, Options, Piece, volumes};
+use super::operated::{self, Expansion};
+use super::{Dated, Document, Error, Manifests, Options, Piece, budgets, volumes};
+use crate::formats::{kueue, volcano};
 use crate::kinds::Parsed;
+use crate::translate::budget::{BudgetSpec, PodDisruptionBudget};
 use crate::wire::{self, Meta, shared};
 use crate::workload::{Controller, Workload};
 use crate::{KINDS, KindInfo, keys, translate};
@@ -34,9 +37,14 @@ pub(super) struct Collector<'a> {
     /// Items that wait for their list to say what they are.
     untyped: Vec<Document>,
     native_workloads: Vec<wire::NativeWorkload>,
+    expansions: Vec<Expansion>,
+    /// Those that no disruption controller has seen.
+    budgets: FxHashMap<Key, BudgetSpec>,
     /// By API group and kind.
     seen: FxHashMap<(Name, Key), Origin>,
     generated_names: u32,
+    /// Every document goes to `own`.
+    undecoded: bool,
 }
 
 enum Stage {
@@ -58,9 +66,16 @@ impl<'a> Collector<'a> {
             objects: Vec::new(),
             untyped: Vec::new(),
             native_workloads: Vec::new(),
+            expansions: Vec::new(),
+            budgets: FxHashMap::default(),
             seen: FxHashMap::default(),
             generated_names: 0,
+            undecoded: false,
         }
+    }
+
+    pub fn undecoded(self) -> Self {
+        Self { undecoded: true, ..self }
     }
 
     pub fn add(&mut self, piece: Piece) -> Result<(), Error> {
@@ -86,7 +101,11 @@ impl<'a> Collector<'a> {
             let cause = format!("expected {AN_OBJECT}");
             return Err(document.flaw.clone().unwrap_or_else(|| document.error(cause)));
         }
-        if Workload::KINDS.contains(&(api_version, kind)) {
+        if self.undecoded {
+            self.result.own.push(document);
+        } else if (api_version, kind) == ("batch.volcano.sh/v1alpha1", "Job") {
+            self.add_volcano_job(&document)?;
+        } else if Workload::KINDS.contains(&(api_version, kind)) {
             let mut workload = document.parse(|json| Workload::parse(kind, json))?;
             require_containers(&document, &workload.template.spec, "spec.template.spec")?;
             if self.register(&document, &mut workload.metadata, true)? {
@@ -112,6 +131,14 @@ impl<'a> Collector<'a> {
         if !self.register(document, parsed.metadata(), info.namespaced)? {
             return Ok(());
         }
+        self.expansions.extend(Expansion::of(document, &*parsed)?);
+        if let Some(PodDisruptionBudget { metadata, spec, status }) =
+            (&*parsed as &dyn Any).downcast_ref()
+            && status.observed_generation == 0
+            && status.disruptions_allowed == 0
+        {
+            self.budgets.insert(metadata.key(), spec.clone());
+        }
         if info.kind == Kind::StorageClass {
             self.result.admission.add_storage_class(parsed.metadata());
         }
@@ -126,6 +153,16 @@ impl<'a> Collector<'a> {
             }
         }
         self.objects.push(Stage::Parsed(parsed));
+        Ok(())
+    }
+
+    fn add_volcano_job(&mut self, document: &Document) -> Result<(), Error> {
+        let Some((metadata, job)) = self.supporting(document, true)? else { return Ok(()) };
+        let job = volcano::Job { metadata, ..job };
+        if let Some(expansion) = Expansion::of(document, &job)? {
+            self.expansions.push(expansion);
+            self.objects.push(Stage::Parsed(Box::new(job.pod_group())));
+        }
         Ok(())
     }
 
@@ -172,10 +209,12 @@ impl<'a> Collector<'a> {
     /// Counts a kind that we do not use, unless it is a slip for one that we do.
     fn skip(&mut self, document: &Document, group: &str) -> Result<(), Error> {
         let Document { api_version, kind, .. } = document;
-        let watched = KINDS.iter().map(|info| {
-            let slash = if info.group.is_empty() { "" } else { "/" };
-            (format!("{}{slash}{}", info.group, info.versions[0]), info.name)
-        });
+        // Other projects serve versions that we do not read, and their pods still run.
+        let watched =
+            KINDS.iter().filter(|info| !(info.optional && info.is_dispensable())).map(|info| {
+                let slash = if info.group.is_empty() { "" } else { "/" };
+                (format!("{}{slash}{}", info.group, info.versions[0]), info.name)
+            });
         let workloads = Workload::KINDS.map(|(version, kind)| (version.to_owned(), kind));
         let is_built_in = !group.contains('.');
         let meant = watched.chain(workloads).find(|(version, name)| {
@@ -255,7 +294,9 @@ impl<'a> Collector<'a> {
             };
             self.result.objects.push(dated);
         }
+        operated::add_missing(std::mem::take(&mut self.expansions), &mut self.result);
         self.admit_workloads();
+        self.settle_budgets();
         self.add_namespaces();
         let objects = &mut self.result.objects;
         let provisioned = volumes::settle(objects.iter_mut().map(|dated| &mut dated.object));
@@ -281,8 +322,9 @@ impl<'a> Collector<'a> {
                 status.phase = "Available".into();
             }
         } else if let Some(wire::PodGroup { spec, .. }) = parsed.downcast_mut() {
-            let of_class = || admission.priority(&spec.priority_class_name, warnings);
-            spec.priority = spec.priority.or_else(of_class);
+            admission.group(spec, warnings);
+        } else if let Some(wire::CompositePodGroup { spec, .. }) = parsed.downcast_mut() {
+            admission.group(spec, warnings);
         } else if let Some(wire::Header { metadata }) = parsed.downcast_mut() {
             metadata.labels.insert(NAMESPACE_NAME, metadata.name.clone());
         }
@@ -322,6 +364,14 @@ impl<'a> Collector<'a> {
                 metadata.uid = uid.clone();
             }
             admission.pod(&metadata.namespace, &mut template.spec, warnings);
+            if let Controller::Job(job) = controller
+                && kueue::holds(metadata, &job.spec)
+            {
+                job.spec.suspend = !self.options.translator.peers.admit_kueue;
+                warnings.extend(job.spec.suspend.then(|| {
+                    "suspended Jobs with Kueue's label stay suspended; --admit kueue resumes them".into()
+                }));
+            }
             match controller {
                 Controller::StatefulSet { claims, .. } => {
                     claims.iter_mut().for_each(|claim| admission.claim(claim));
@@ -330,6 +380,22 @@ impl<'a> Collector<'a> {
                     job.spec.scheduling = templates.get(&metadata.key()).map(|&spec| spec.clone());
                 }
                 _ => {}
+            }
+        }
+    }
+
+    fn settle_budgets(&mut self) {
+        let (mut pods, mut unsettled) = (Vec::new(), Vec::new());
+        for dated in &mut self.result.objects {
+            match &mut dated.object {
+                Object::Pod(pod) => pods.push(&**pod),
+                Object::DisruptionBudget(budget) => unsettled.push(budget),
+                _ => {}
+            }
+        }
+        for budget in unsettled {
+            if let Some(spec) = self.budgets.get(&budget.key) {
+                budget.allowed = budgets::allowed(budget, spec, &pods);
             }
         }
     }

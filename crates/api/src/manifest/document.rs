@@ -63,6 +63,12 @@ pub(super) struct TypeMeta {
 }
 
 impl Document {
+    /// An item of a list that an API server sent, which need not say what it is.
+    pub fn served(server: &str, api_version: &str, kind: &str, json: &str) -> Self {
+        let (api_version, kind, json) = (api_version.into(), kind.into(), json.into());
+        Self { file: server.into(), line: 1, api_version, kind, json, flaw: None }
+    }
+
     pub(super) fn typed(self, types: TypeMeta) -> Self {
         let api_version = types.api_version.unwrap_or_default();
         Self { api_version, kind: types.kind.unwrap_or_default(), ..self }

@@ -4,15 +4,18 @@
 //! source. The caller's thread decodes them as they come, so a dump is never in memory whole.
 
 mod admission;
+mod budgets;
 pub mod claims;
 mod collect;
 mod document;
 mod json;
+mod operated;
 mod pasted;
 pub mod volumes;
 mod yaml;
 
 pub use admission::Admission;
+pub(crate) use admission::requests_from_limits;
 pub use document::{Document, Error};
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,6 +30,7 @@ use walkdir::WalkDir;
 use windlass_core::Time;
 use windlass_core::object::{Name, Object};
 
+use self::collect::Collector;
 use crate::Translator;
 use crate::workload::Workload;
 
@@ -46,7 +50,7 @@ pub struct Manifests {
     pub objects: Vec<Dated>,
     /// Without the ReplicaSets of Deployments that are here themselves.
     pub workloads: Vec<Workload>,
-    /// Documents of our own API group.
+    /// Documents of our own API group that the engine is not told about.
     pub own: Vec<Document>,
     /// How many objects there were of each kind that we do not use.
     pub skipped: BTreeMap<String, usize>,
@@ -66,12 +70,20 @@ pub struct Dated {
 
 /// Reads files, folders with their subfolders, and `-` for standard input.
 pub fn read(paths: &[PathBuf], options: &Options) -> Result<Manifests, Error> {
-    gather(options, |pieces| paths.iter().try_for_each(|path| split_path(path, pieces)))
+    gather(Collector::new(options), |pieces| {
+        paths.iter().try_for_each(|path| split_path(path, pieces))
+    })
+}
+
+/// Every object as it was written, whatever its kind.
+pub fn read_documents(paths: &[PathBuf]) -> Result<Vec<Document>, Error> {
+    let split = |pieces: &Pieces| paths.iter().try_for_each(|path| split_path(path, pieces));
+    Ok(gather(Collector::new(&Options::default()).undecoded(), split)?.own)
 }
 
 /// `name` stands for the file in messages.
 pub fn read_text(name: &str, text: &str, options: &Options) -> Result<Manifests, Error> {
-    gather(options, |pieces| split(name, text.as_bytes(), pieces))
+    gather(Collector::new(options), |pieces| split(name, text.as_bytes(), pieces))
 }
 
 /// Drops a byte order mark, and turns the UTF-16 that one announces into UTF-8.
@@ -96,11 +108,10 @@ fn send(pieces: &Pieces, piece: Piece) -> Result<(), Error> {
 }
 
 fn gather(
-    options: &Options,
+    mut collector: Collector,
     split: impl FnOnce(&Pieces) -> Result<(), Error> + Send,
 ) -> Result<Manifests, Error> {
     const PIECES_AHEAD: usize = 64;
-    let mut collector = collect::Collector::new(options);
     std::thread::scope(|scope| {
         let (sender, pieces) = mpsc::sync_channel(PIECES_AHEAD);
         let splitter = scope.spawn(move || split(&sender));

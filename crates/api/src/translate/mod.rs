@@ -1,6 +1,7 @@
 //! From wire types to the engine's objects. It never fails: what is wrong with a pod or a group
 //! travels with it as a [`Problem`].
 
+pub mod budget;
 mod group;
 mod membership;
 mod neighbours;
@@ -8,11 +9,15 @@ mod node;
 mod pod;
 pub(crate) mod requests;
 mod selector;
+mod standing;
 mod storage;
+pub(crate) mod terms;
 
-pub use group::{coscheduling_group, job, pod_group};
+pub(crate) use group::{check_size, group};
+pub use group::{composite_pod_group, pod_group};
 pub(crate) use node::node_rules;
 pub use node::{namespace, node};
+pub(crate) use pod::deployment_of;
 pub use requests::resources;
 pub(crate) use selector::node_term;
 pub use selector::{label_selector, node_selector};
@@ -25,16 +30,23 @@ use std::sync::Arc;
 
 use windlass_core::object::{Name, Problem};
 
+use crate::formats::Peers;
+
 /// Knows which pods are ours. The default takes every pod.
 #[derive(Clone, Debug, Default)]
 pub struct Translator {
     scheduler_names: Arc<[String]>,
+    pub(crate) peers: Arc<Peers>,
 }
 
 impl Translator {
     /// Without names, every pod is ours.
     pub fn new(scheduler_names: &[String]) -> Self {
-        Self { scheduler_names: scheduler_names.into() }
+        Self { scheduler_names: scheduler_names.into(), ..Self::default() }
+    }
+
+    pub fn with_peers(self, peers: Peers) -> Self {
+        Self { peers: peers.into(), ..self }
     }
 
     fn serves(&self, scheduler_name: &str) -> bool {
@@ -57,7 +69,7 @@ impl Problems {
     }
 }
 
-fn non_empty(text: &Name) -> Option<Name> {
+pub(crate) fn non_empty(text: &Name) -> Option<Name> {
     (!text.is_empty()).then(|| text.clone())
 }
 

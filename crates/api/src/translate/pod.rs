@@ -5,7 +5,9 @@ use super::membership::membership;
 use super::neighbours::neighbour_rules;
 use super::node::node_rules;
 use super::requests::{effective_request, host_ports};
+use super::standing::{is_part_of_node, standing};
 use super::storage::pod_volumes;
+use super::terms::Terms;
 use super::{Problems, Translator, non_empty};
 use crate::keys;
 use crate::wire::{self, Condition, Meta, shared};
@@ -15,7 +17,9 @@ impl Translator {
         let wire::Pod { metadata, spec, status } = pod;
         let ours = self.serves(&spec.scheduler_name);
         let mut problems = Problems::default();
-        let membership = membership(pod, ours, &mut problems);
+        let terms = Terms::of(metadata, &mut problems);
+        let membership = membership(pod, ours, &terms, &mut problems);
+        let standing = standing(pod, terms, &self.peers, &mut problems);
         let shape = Shape {
             requests: effective_request(pod),
             ports: host_ports(spec, &mut problems),
@@ -27,7 +31,7 @@ impl Translator {
         Pod {
             key: metadata.key(),
             uid: metadata.uid.clone(),
-            standing: Default::default(),
+            standing,
             version: metadata.resource_version.clone(),
             created: metadata.created().unwrap_or_default(),
             labels: metadata.labels.to_labels(),
@@ -78,14 +82,13 @@ fn owner(pod: &Meta) -> Option<Owner> {
 }
 
 /// A Deployment names each of its ReplicaSets after itself and the hash of the template.
-pub(super) fn deployment_of(pod: &Meta) -> Option<&str> {
+pub(crate) fn deployment_of(pod: &Meta) -> Option<&str> {
     let replica_set = pod.controller().filter(|owner| owner.is("apps/v1", "ReplicaSet"))?;
     replica_set.name.strip_suffix(pod.labels.text(keys::TEMPLATE_HASH)?)?.strip_suffix('-')
 }
 
 fn is_protected(pod: &Meta) -> bool {
-    pod.annotations.get(keys::MIRROR).is_some()
-        || pod.controller().is_some_and(|owner| &*owner.kind == "DaemonSet")
+    is_part_of_node(pod)
         || pod.annotations.text(keys::DO_NOT_DISRUPT).is_some_and(|value| value != "false")
         || pod.annotations.text(keys::SAFE_TO_EVICT) == Some("false")
 }

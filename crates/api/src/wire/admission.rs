@@ -9,6 +9,7 @@ wire! {
         pub metadata: Meta,
         pub value: i32,
         pub global_default: bool,
+        pub preemption_policy: windlass_core::object::Name,
     }
 
     pub struct RuntimeClass {

@@ -1,6 +1,6 @@
 use windlass_core::object::Name;
 
-use super::{Condition, Header, Meta, Present};
+use super::{Condition, Meta, PodTemplate, Present};
 
 wire! {
     pub struct Job {
@@ -18,7 +18,7 @@ wire! {
         pub pod_failure_policy: FailurePolicy,
         pub active_deadline_seconds: Option<u64>,
         pub scheduling: Option<PodGroupSpec>,
-        pub template: Header,
+        pub template: PodTemplate,
     }
 
     pub struct FailurePolicy {
@@ -43,8 +43,14 @@ wire! {
         pub succeeded: Vec<Name>,
     }
 
-    /// The native kind. Its v1beta1 and v1alpha3 agree on these fields.
+    /// The native kind. Its versions agree on these fields.
     pub struct PodGroup {
+        pub metadata: Meta,
+        pub spec: PodGroupSpec,
+        pub status: PodGroupStatus,
+    }
+
+    pub struct CompositePodGroup {
         pub metadata: Meta,
         pub spec: PodGroupSpec,
         pub status: PodGroupStatus,
@@ -57,6 +63,8 @@ wire! {
         pub priority: Option<i32>,
         pub priority_class_name: Name,
         pub resource_claims: Vec<super::ClaimEntry>,
+        pub preemption_policy: Name,
+        pub disruption_mode: Option<DisruptionMode>,
         pub parent_composite_pod_group_name: Name,
     }
 
@@ -67,6 +75,8 @@ wire! {
 
     pub struct GangPolicy {
         pub min_count: Option<u32>,
+        /// Of a composite.
+        pub min_group_count: Option<u32>,
     }
 
     pub struct SchedulingConstraints {
@@ -80,18 +90,44 @@ wire! {
     pub struct PodGroupStatus {
         pub conditions: Vec<Condition>,
     }
+}
 
-    pub struct CoschedulingGroup {
-        pub metadata: Meta,
-        pub spec: CoschedulingSpec,
-    }
+#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
+#[serde(untagged, expecting = "disruptionMode is either {single: {}} or {all: {}}")]
+pub enum DisruptionMode {
+    Current(Mode),
+    Alpha(AlphaMode),
+}
 
-    pub struct CoschedulingSpec {
-        pub min_member: u32,
+#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Mode {
+    Single(Present),
+    All(Present),
+}
+
+/// As Kubernetes 1.36 has it.
+#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
+pub enum AlphaMode {
+    Pod,
+    PodGroup,
+}
+
+impl DisruptionMode {
+    pub fn is_all(&self) -> bool {
+        matches!(self, Self::Current(Mode::All(_)) | Self::Alpha(AlphaMode::PodGroup))
     }
 }
 
 impl JobSpec {
+    pub fn pods_at_once(&self) -> u32 {
+        self.parallelism().min(self.completions().unwrap_or(u32::MAX))
+    }
+
+    pub fn runs_in_waves(&self) -> bool {
+        self.completions().is_some_and(|completions| completions > self.parallelism())
+    }
+
     pub fn parallelism(&self) -> u32 {
         self.parallelism.unwrap_or(1)
     }

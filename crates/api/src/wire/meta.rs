@@ -1,11 +1,11 @@
 use std::time::Duration;
 
-use jiff::{Span, SpanRelativeTo, Timestamp};
+use jiff::Timestamp;
 use windlass_core::Time;
 use windlass_core::object::{Key, Name};
 
 use super::{Annotations, Strings, shared};
-use crate::keys;
+use crate::{keys, parse_duration};
 
 wire! {
     /// An object of any kind.
@@ -19,6 +19,7 @@ wire! {
         pub namespace: Name,
         pub uid: Name,
         pub resource_version: Name,
+        pub generation: i64,
         pub creation_timestamp: Option<Timestamp>,
         pub deletion_timestamp: Option<Timestamp>,
         pub labels: Strings,
@@ -40,6 +41,7 @@ wire! {
         pub status: String,
         pub reason: String,
         pub message: String,
+        pub last_transition_time: Option<Timestamp>,
     }
 }
 
@@ -54,8 +56,7 @@ impl Meta {
 
     /// The max-duration annotation, such as `90m` or `2d`. An unreadable one means endless.
     pub fn max_duration(&self) -> Option<Duration> {
-        let span: Span = self.annotations.text(keys::MAX_DURATION)?.parse().ok()?;
-        span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+        parse_duration(self.annotations.text(keys::MAX_DURATION)?).ok()
     }
 
     /// Gives an object that no API server has seen a UID, the same one in every run.
@@ -67,6 +68,15 @@ impl Meta {
         if self.uid.is_empty() {
             self.uid = uid(kind, &self.name);
         }
+    }
+
+    /// An empty value counts as none.
+    pub fn label(&self, key: &str) -> Option<&Name> {
+        self.labels.get(key).filter(|value| !value.is_empty())
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&Name> {
+        self.annotations.get(key).filter(|value| !value.is_empty())
     }
 
     pub fn controller(&self) -> Option<&OwnerReference> {

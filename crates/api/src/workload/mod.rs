@@ -3,6 +3,7 @@
 
 mod adopt;
 mod expand;
+pub(crate) mod operators;
 mod stamp;
 
 pub use adopt::adopt;
@@ -13,6 +14,8 @@ use std::time::Duration;
 
 use windlass_core::object::{Group, Name, Pod, Selector};
 
+use crate::Translator;
+use crate::formats::apps;
 use crate::translate::{self, Problems};
 use crate::wire::{self, Meta, PodTemplate};
 
@@ -114,11 +117,20 @@ impl Workload {
         self.metadata.max_duration().or(spec.max_duration(metadata))
     }
 
-    /// A Job as the engine sees it, and the native PodGroup that its `spec.scheduling` asks for.
+    /// It as the engine sees it, and the native PodGroup that a Job's `spec.scheduling` asks for.
     pub fn groups(&self) -> Vec<Group> {
-        let Controller::Job(job) = &self.controller else { return Vec::new() };
+        let owner = |kind, at_once| vec![apps::owner(kind, &self.metadata, at_once)];
+        let job = match &self.controller {
+            Controller::Job(job) => job,
+            Controller::Deployment { replicas } => return owner(apps::DEPLOYMENT, *replicas),
+            Controller::StatefulSet { replicas, ordered, .. } => {
+                return owner(apps::STATEFUL_SET, if *ordered { 1 } else { *replicas });
+            }
+            Controller::ReplicaSet { .. } | Controller::DaemonSet => return Vec::new(),
+        };
         let (spec, status) = (job.spec.clone(), job.status.clone());
-        let own = translate::job(&wire::Job { metadata: self.metadata.clone(), spec, status });
+        let own =
+            Translator::default().job(&wire::Job { metadata: self.metadata.clone(), spec, status });
         [own].into_iter().chain(self.native_group().as_ref().map(translate::pod_group)).collect()
     }
 

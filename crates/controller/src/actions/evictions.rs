@@ -10,7 +10,7 @@ use super::{Executor, Step, Target, condition, now};
 use crate::resource::PODS;
 use crate::server::{Failure, Verb};
 
-const DISRUPTION_TARGET: &str = "DisruptionTarget";
+pub(super) const DISRUPTION_TARGET: &str = "DisruptionTarget";
 
 impl Executor {
     pub(super) async fn evict(&self, pod: &Reference, beneficiary: &Key, cause: Eviction) -> Step {
@@ -60,21 +60,25 @@ impl Executor {
     }
 
     async fn set_disruption_target(&self, target: &Target<'_>, status: &str, why: &str) -> Step {
-        let patch = json!({
-            "metadata": {"uid": target.uid},
-            "status": {"conditions": [{
-                "type": DISRUPTION_TARGET,
-                "status": status,
-                "reason": "PreemptionByScheduler",
-                "message": why,
-                "lastTransitionTime": now(),
-            }]},
-        });
+        let patch = disruption_target(target, status, why);
         let is_set = |pod: &Value| {
             condition(pod, DISRUPTION_TARGET).is_some_and(|it| it["status"] == status)
         };
         self.write(target, Verb::StrategicPatch, "/status", &patch, is_set).await
     }
+}
+
+pub(super) fn disruption_target(target: &Target<'_>, status: &str, why: &str) -> Value {
+    json!({
+        "metadata": {"uid": target.uid},
+        "status": {"conditions": [{
+            "type": DISRUPTION_TARGET,
+            "status": status,
+            "reason": "PreemptionByScheduler",
+            "message": why,
+            "lastTransitionTime": now(),
+        }]},
+    })
 }
 
 fn delete_options(pod: &Reference) -> Value {

@@ -1,9 +1,10 @@
 use serde_json::{Value, json};
 use windlass_api::KindInfo;
-use windlass_api::keys::{COMPOSITE_SCHEDULED, GROUP_SCHEDULED};
-use windlass_core::object::{GroupKind, Key, Kind, Object};
+use windlass_api::keys::{ALPHA_SCHEDULED, COMPOSITE_SCHEDULED, GROUP_SCHEDULED};
+use windlass_core::object::{GroupKind, Key, Kind, Object, Problem};
 use windlass_core::{Outcome, Reference, Wait};
 
+use super::evictions::{DISRUPTION_TARGET, disruption_target};
 use super::{Executor, Step, Target, condition, now};
 use crate::is_object_name;
 use crate::server::Verb;
@@ -31,23 +32,38 @@ impl Executor {
     ) -> Step {
         let resource = self.served.get(Kind::Group(kind)).ok_or(Outcome::Gone)?;
         let target = Target::new("write a PodGroup's status", resource, group);
+        let name = match kind {
+            GroupKind::Composite => COMPOSITE_SCHEDULED,
+            _ if resource.version == "v1alpha2" => ALPHA_SCHEDULED,
+            _ => GROUP_SCHEDULED,
+        };
         let current = self.read(&target).await?;
-        let Some(wanted) = next_condition(kind, &current, wait) else { return Ok(()) };
+        let Some(wanted) = next_condition(name, &current, wait) else { return Ok(()) };
         let version = current["metadata"]["resourceVersion"].as_str().unwrap_or_default();
         let patch = json!({
             "metadata": {"uid": group.uid, "resourceVersion": version},
             "status": {"conditions": [wanted]},
         });
-        let is_reported = |group: &Value| next_condition(kind, group, wait).is_none();
+        let is_reported = |group: &Value| next_condition(name, group, wait).is_none();
         self.write(&target.at(version), Verb::StrategicPatch, "/status", &patch, is_reported).await
+    }
+
+    pub(super) async fn report_disruption(&self, kind: GroupKind, group: &Reference) -> Step {
+        let resource = self.served.get(Kind::Group(kind)).ok_or(Outcome::Gone)?;
+        let target = Target::new("write a PodGroup's status", resource, group);
+        let patch = disruption_target(&target, "True", "The group is being preempted as a whole");
+        let is_set = |group: &Value| condition(group, DISRUPTION_TARGET).is_some();
+        self.write(&target, Verb::StrategicPatch, "/status", &patch, is_set).await
     }
 }
 
 /// `None` if the group says this already, or has been scheduled: that never reverts.
-fn next_condition(kind: GroupKind, group: &Value, wait: Option<&Wait>) -> Option<Value> {
-    let name = if kind == GroupKind::Composite { COMPOSITE_SCHEDULED } else { GROUP_SCHEDULED };
+fn next_condition(name: &str, group: &Value, wait: Option<&Wait>) -> Option<Value> {
     let (status, reason) = match wait {
         None => ("True", "Scheduled"),
+        Some(Wait::Problem(Problem::Invalid(_))) if name == COMPOSITE_SCHEDULED => {
+            ("False", "Invalid")
+        }
         Some(wait) if wait.reason() == "SchedulerError" => ("False", "SchedulerError"),
         // The API defines no other reason, and no autoscaler buys nodes for a group's condition.
         Some(_) => ("False", "Unschedulable"),
@@ -82,16 +98,16 @@ mod tests {
 
     #[test]
     fn a_scheduled_group_never_reverts() {
-        assert_eq!(next_condition(GroupKind::Native, &group("True"), Some(&WAIT)), None);
+        assert_eq!(next_condition(GROUP_SCHEDULED, &group("True"), Some(&WAIT)), None);
     }
 
     #[test]
     fn a_new_message_keeps_the_transition_time_and_an_upstream_reason() {
-        let next = next_condition(GroupKind::Native, &group("False"), Some(&WAIT)).unwrap();
+        let next = next_condition(GROUP_SCHEDULED, &group("False"), Some(&WAIT)).unwrap();
         assert_eq!(next["reason"], "Unschedulable");
         assert_eq!(next["lastTransitionTime"], "then");
         assert_ne!(
-            next_condition(GroupKind::Native, &group("False"), None).unwrap()["lastTransitionTime"],
+            next_condition(GROUP_SCHEDULED, &group("False"), None).unwrap()["lastTransitionTime"],
             "then"
         );
     }

@@ -7,6 +7,7 @@ mod events;
 mod evictions;
 mod groups;
 mod pods;
+mod queues;
 mod volumes;
 
 use std::sync::Arc;
@@ -84,8 +85,10 @@ impl Executor {
             Action::ReportGroup { kind, group, wait } => {
                 self.report_group(*kind, group, wait.as_deref()).await
             }
-            Action::ReportDisruption { .. } | Action::Admit { .. } | Action::ReportQueue { .. } => {
-                Err(Outcome::Refused("this write is not implemented".into()))
+            Action::ReportDisruption { kind, group } => self.report_disruption(*kind, group).await,
+            Action::Admit { kind, group } => Box::pin(self.admit(*kind, group)).await,
+            Action::ReportQueue { queue, status } => {
+                Box::pin(self.report_queue(queue, status)).await
             }
             Action::WriteClaim(write) => {
                 return Box::pin(self.write_claim(write)).await.unwrap_or_else(|outcome| outcome);

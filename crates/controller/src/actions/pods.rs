@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 use tracing::debug;
-use windlass_api::keys::{BOUND_QUEUE, annotations};
+use windlass_api::keys::{CHARGED_TO, annotations};
 use windlass_core::object::Marks;
 use windlass_core::{Reference, Wait};
 
@@ -20,7 +20,7 @@ impl Executor {
         queue: Option<&str>,
     ) -> Step {
         let mut annotations = annotations(marks);
-        annotations.extend(queue.map(|queue| (BOUND_QUEUE, queue.into())));
+        annotations.extend(queue.map(|queue| (CHARGED_TO, queue.into())));
         let binding = json!({
             "apiVersion": "v1",
             "kind": "Binding",

@@ -47,6 +47,9 @@ pub struct Membership {
     pub role: Option<Name>,
     /// Further terms, where the pods declare the gang. The oldest member's that has any apply.
     pub layout: Option<std::sync::Arc<Layout>>,
+    /// The most members that its run will have. An older revision's may be fewer than the object
+    /// now asks for.
+    pub max_size: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -94,6 +97,9 @@ pub struct GroupContext {
     pub not_preemptible: bool,
     /// A native group's `resourceClaims`.
     pub claims: Box<[super::PodClaim]>,
+    pub max_duration: Option<std::time::Duration>,
+    /// The workload that made it, whose queue applies if it names none.
+    pub owner: Option<(GroupKind, Name)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -141,6 +147,18 @@ pub struct RolePolicy {
     pub layout: Layout,
     /// Set if its pods are created only after other roles have started. Room is held for them.
     pub later: Option<Box<Template>>,
+    pub split: Option<Box<Split>>,
+}
+
+/// Makes a leaf role a pattern. Each copy has the role's minimum and topology.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Split {
+    /// Its members, whatever role they name.
+    pub selector: super::Selector,
+    /// There is a copy for each combination of these labels' values.
+    pub by: Vec<Name>,
+    /// How many copies must start together. Each further one starts whole, as room allows.
+    pub copies: u32,
 }
 
 /// A member whose pod does not exist yet.

@@ -17,6 +17,8 @@ pub struct QueueTerms {
     pub parent: Option<Name>,
     /// `None` admits every namespace that its ancestors admit.
     pub allowed_namespaces: Option<Vec<Name>>,
+    /// Other names for it, each within one namespace, as Kueue's LocalQueues are.
+    pub aliases: Vec<Key>,
     pub allowances: Vec<Allowance>,
     /// Its part of what is left after quotas, among siblings of one priority.
     pub weight: f64,
@@ -37,6 +39,7 @@ impl Default for QueueTerms {
         Self {
             parent: None,
             allowed_namespaces: None,
+            aliases: Vec::new(),
             allowances: Vec::new(),
             weight: 1.0,
             priority: 0,

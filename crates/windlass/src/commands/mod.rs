@@ -1,5 +1,8 @@
 //! One module for each command.
 
+mod crds;
+mod import;
+mod peers;
 mod plan;
 mod run;
 mod simulate;
@@ -16,6 +19,10 @@ pub enum Command {
     Plan(plan::Args),
     /// Play manifests on virtual time, and show what happens and what it costs
     Simulate(simulate::Args),
+    /// Print our Queues from Kueue's, Volcano's or KAI's, and v1alpha2 groups for Kubernetes 1.37
+    Import(import::Args),
+    /// Print the CustomResourceDefinitions, for kubectl apply
+    Crds,
 }
 
 impl Command {
@@ -24,6 +31,8 @@ impl Command {
             Self::Run(args) => run::run(args, global),
             Self::Plan(args) => plan::run(args, global),
             Self::Simulate(args) => simulate::run(args, global),
+            Self::Import(args) => import::run(args, global),
+            Self::Crds => crds::run(global),
         }
     }
 }

@@ -18,10 +18,12 @@ pub struct Args {
     /// Place only the pods whose spec.schedulerName is this; may be repeated [default: every pod]
     #[arg(long, value_name = "NAME")]
     scheduler_name: Vec<String>,
+    #[command(flatten)]
+    peers: super::peers::Args,
 }
 
 pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
-    let translator = Translator::new(&args.scheduler_name);
+    let translator = Translator::new(&args.scheduler_name).with_peers(args.peers.into());
     let plan = if args.paths.is_empty() {
         let connection = global.connection();
         let objects =

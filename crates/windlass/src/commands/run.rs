@@ -36,6 +36,8 @@ pub struct Args {
         value_parser = clap::value_parser!(u16).range(3..=600)
     )]
     lease_seconds: u16,
+    #[command(flatten)]
+    peers: super::peers::Args,
     /// Shortens the five minutes before a broken gang may be released, for tests
     #[arg(long, value_name = "SECONDS", hide = true)]
     release_after: Option<u32>,
@@ -57,6 +59,7 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
     let options = Options {
         connection: global.connection(),
         scheduler_names: args.scheduler_name,
+        peers: args.peers.into(),
         election: args
             .leader_elect
             .then_some(Election { lease, lease_seconds: args.lease_seconds }),

@@ -35,6 +35,8 @@ pub struct Args {
     /// Schedule only the pods that name this scheduler; repeatable [default: every pod]
     #[arg(long, value_name = "NAME")]
     scheduler_name: Vec<String>,
+    #[command(flatten)]
+    peers: super::peers::Args,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -54,7 +56,7 @@ fn report_path(text: &str) -> Result<PathBuf, &'static str> {
 }
 
 pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
-    let translator = Translator::new(&args.scheduler_name);
+    let translator = Translator::new(&args.scheduler_name).with_peers(args.peers.into());
     let options =
         manifest::Options { namespace: global.namespace.clone(), translator: translator.clone() };
     let mut manifests = match &args.paths[..] {

@@ -19,3 +19,14 @@ pub async fn settle(cluster: &Cluster) -> Result<()> {
     cluster.wait_bound(marker.name(), 1).await?;
     cluster.delete_now(&marker).await
 }
+
+/// Applies what `windlass crds` prints, and waits until Queues can be created.
+pub async fn install_crds(plane: &ControlPlane) -> Result<()> {
+    let path = plane.folder().join("crds.yaml");
+    std::fs::write(&path, std::process::Command::new(BINARY).arg("crds").output()?.stdout)?;
+    for verb in [&["apply"][..], &["wait", "--for=condition=Established"]] {
+        let output = plane.kubectl().args(verb).arg("-f").arg(&path).output()?;
+        anyhow::ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+    Ok(())
+}

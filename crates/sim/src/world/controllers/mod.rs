@@ -70,7 +70,7 @@ impl World<'_> {
         match managed.workload.controller {
             Controller::Job(_) => self.start_job(&mut managed),
             Controller::DaemonSet => self.controllers.daemon_sets.push(id),
-            _ => {}
+            _ => managed.workload.groups().into_iter().for_each(|it| self.apply_group(it, None)),
         }
         for (pod, place) in planned.adopted.iter().zip(0..) {
             // A service's controller deletes its dead pods, which frees their names.

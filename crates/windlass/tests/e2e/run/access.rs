@@ -76,7 +76,7 @@ async fn a_failed_start_says_whether_server_credentials_or_permissions_are_at_fa
 async fn the_shipped_roles_grant_nothing_that_is_not_asked_for() -> Result<()> {
     let plane =
         ControlPlane::start_with(Options { users: &["guest"], ..Default::default() }).await?;
-    plane.install_crd(COSCHEDULING, "PodGroup").await?;
+    install_crds(&plane).await?;
     least_privilege(&plane).await?;
     let asked = refusal(&plane.kubeconfig_of("guest"), &[])?;
     let role = cluster_object("rbac.authorization.k8s.io/v1", "ClusterRole", "windlass");

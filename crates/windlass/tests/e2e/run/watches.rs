@@ -98,7 +98,7 @@ async fn a_forbidden_kind_that_appears_later_stops_no_other_work() -> Result<()>
         it.api_version == COSCHEDULING && it.verb == "list"
     });
     server.install_crd(COSCHEDULING, "PodGroup").await?;
-    windlass.wait_for_log("cannot read podgroups").await?;
+    windlass.wait_for_log("not allowed to read podgroups").await?;
     server.create([pod("after", 1)]).await?;
     server.wait_bound("after", 1).await?;
     Ok(())

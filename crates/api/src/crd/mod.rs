@@ -1,0 +1,67 @@
+//! Our own kinds. Their CustomResourceDefinitions are generated from the types that read them.
+
+pub mod queue;
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use serde_json::{Value, json};
+use windlass_core::object::Kind;
+
+use crate::KindInfo;
+
+pub const API_VERSION: &str = "windlass.dev/v1alpha1";
+
+pub fn definitions() -> Vec<Value> {
+    vec![definition::<queue::QueueSpec, queue::QueueStatus>(Kind::Queue, queue::COLUMNS)]
+}
+
+/// A column of `kubectl get`: its name, type and JSON path.
+type Column = (&'static str, &'static str, &'static str);
+
+fn definition<Spec: JsonSchema, Status: JsonSchema>(kind: Kind, columns: &[Column]) -> Value {
+    let KindInfo { group, versions, name, plural, namespaced, .. } = KindInfo::of(kind);
+    let columns = columns.iter().chain(&[("Age", "date", ".metadata.creationTimestamp")]);
+    let columns: Vec<_> = columns
+        .map(|(name, r#type, path)| json!({"name": name, "type": r#type, "jsonPath": path}))
+        .collect();
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {
+            "group": group,
+            "scope": if *namespaced { "Namespaced" } else { "Cluster" },
+            "names": {
+                "kind": name,
+                "plural": plural,
+                "singular": name.to_lowercase(),
+                "categories": ["windlass"],
+            },
+            "versions": [{
+                "name": versions[0],
+                "served": true,
+                "storage": true,
+                "subresources": {"status": {}},
+                "additionalPrinterColumns": columns,
+                "schema": {"openAPIV3Schema": {
+                    "type": "object",
+                    "properties": {"spec": schema::<Spec>(), "status": schema::<Status>()},
+                }},
+            }],
+        },
+    })
+}
+
+/// A structural schema: no references, and the server itself refuses or prunes unknown fields.
+fn schema<T: JsonSchema>() -> Value {
+    let mut settings = SchemaSettings::openapi3();
+    (settings.inline_subschemas, settings.meta_schema) = (true, None);
+    let structural = RecursiveTransform(|schema: &mut schemars::Schema| {
+        if schema.get("additionalProperties") == Some(&json!(false)) {
+            schema.remove("additionalProperties");
+        }
+        schema.remove("title");
+    });
+    settings.with_transform(structural).into_generator().into_root_schema_for::<T>().to_value()
+}
