@@ -14,7 +14,8 @@ pub fn workspace() -> &'static Path {
 pub fn command() -> Command {
     let mut command = Command::new(env!("CARGO"));
     command.current_dir(workspace());
-    // `cargo run` sets these for xtask. Some build scripts watch them, and would rebuild at every switch.
+    // `cargo run` sets these for xtask. Some build scripts watch them, and would rebuild at every
+    // switch.
     for (name, _) in env::vars_os() {
         if name.to_str().is_some_and(|name| {
             name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
@@ -32,7 +33,8 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// Builds `windlass` and `xtask` into one folder, and returns it. Built together, they share every dependency.
+/// Builds `windlass` and `xtask` into one folder, and returns it. Built together, they share every
+/// dependency.
 pub fn build(profile: &str) -> Result<PathBuf> {
     let output = command()
         .args([

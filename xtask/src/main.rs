@@ -31,7 +31,8 @@ enum Task {
 async fn main() -> Result<()> {
     match Task::parse() {
         Task::Test { args } => {
-            // Here, and not in the first test, the download's progress and errors are in plain view.
+            // Here, and not in the first test, the download's progress and errors are in plain
+            // view.
             windlass_testbed::install::ensure_installed()?;
             cargo::run(
                 cargo::command()

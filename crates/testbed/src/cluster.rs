@@ -99,7 +99,8 @@ impl Cluster {
         self.send(Method::PATCH, &path, "application/apply-patch+yaml", object).await.map(drop)
     }
 
-    /// Sends a JSON merge patch. Here and below, `object` only supplies the kind, namespace and name.
+    /// Sends a JSON merge patch. Here and below, `object` only supplies the kind, namespace and
+    /// name.
     pub async fn patch(&self, object: &Object, patch: Value) -> Result<()> {
         self.send(Method::PATCH, &object.path(), "application/merge-patch+json", &patch)
             .await
@@ -181,7 +182,8 @@ impl Cluster {
         Ok(events.into_iter().filter(about).collect())
     }
 
-    /// Waits until [`Self::pods`] satisfy `done`, and returns them. A failure shows where they stood.
+    /// Waits until [`Self::pods`] satisfy `done`, and returns them. A failure shows where they
+    /// stood.
     pub async fn wait_pods(
         &self,
         prefix: &str,
@@ -207,7 +209,8 @@ impl Cluster {
         Ok(nodes_of(&self.wait_pods(prefix, &what, |pods| nodes_of(pods).len() >= count).await?))
     }
 
-    /// Waits until at least `count` such pods have `PodScheduled=False`, and returns their messages.
+    /// Waits until at least `count` such pods have `PodScheduled=False`, and returns their
+    /// messages.
     pub async fn wait_refused(&self, prefix: &str, count: usize) -> Result<Vec<String>> {
         let messages = |pods: &[Pod]| -> Vec<_> {
             pods.iter()

@@ -1,4 +1,5 @@
-//! Real etcd, kube-apiserver, kube-controller-manager and kube-scheduler, listening on loopback only.
+//! Real etcd, kube-apiserver, kube-controller-manager and kube-scheduler, listening on loopback
+//! only.
 
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
@@ -20,12 +21,13 @@ use crate::{Cluster, Process, install, until};
 /// Each takes about 400 MiB, and the test harness runs one test per core.
 static RUNNING: Semaphore = Semaphore::const_new(4);
 
-const DRA_GATES: &str = "--feature-gates=DRAPartitionableDevices=true,DRADeviceTaints=true,DRAConsumableCapacity=true,\
-    DRADeviceBindingConditions=true,DRAExtendedResource=true";
+const DRA_GATES: &str = "--feature-gates=DRAPartitionableDevices=true,DRADeviceTaints=true,\
+    DRAConsumableCapacity=true,DRADeviceBindingConditions=true,DRAExtendedResource=true";
 
 #[derive(Clone, Default)]
 pub struct Options {
-    /// The controllers that kube-controller-manager runs, such as `job-controller`. With none it is not started.
+    /// The controllers that kube-controller-manager runs, such as `job-controller`. With none it is
+    /// not started.
     pub controllers: &'static [&'static str],
     /// Users who can log in and do nothing until [`ControlPlane::grant`].
     pub users: &'static [&'static str],
@@ -79,7 +81,8 @@ impl ControlPlane {
             command.arg("--kubeconfig").arg(plane.kubeconfig());
             command.arg(format!("--controllers={}", options.controllers.join(",")));
             command.args(["--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=1000"]);
-            // The default of 15 s is how long a claim can wait after losing a race with its volume's update.
+            // The default of 15 s is how long a claim can wait after losing a race with its
+            // volume's update.
             command.arg("--pvclaimbinder-sync-period=1s");
             // Its default is a system folder, which it would create.
             command.arg("--flex-volume-plugin-dir").arg(plane.folder().join("flex"));
@@ -122,7 +125,10 @@ impl ControlPlane {
                 .expose();
             let token = hex::encode(secret);
             tokens += &format!("{token},{user},{user},{group}\n");
-            let server = json!({"server": format!("https://127.0.0.1:{api_port}"), "certificate-authority": certificate});
+            let server = json!({
+                "server": format!("https://127.0.0.1:{api_port}"),
+                "certificate-authority": certificate,
+            });
             write_kubeconfig(&kubeconfig_path(folder, user), server, json!({"token": token}))?;
         }
         fs::write(folder.join("tokens.csv"), tokens)?;
@@ -137,7 +143,8 @@ impl ControlPlane {
             "--service-cluster-ip-range=10.0.0.0/24",
             "--authorization-mode=RBAC",
             "--token-auth-file=tokens.csv",
-            // The server generates its serving key before it reads the service account key, so one key does for both.
+            // The server generates its serving key before it reads the service account key, so one
+            // key does for both.
             "--cert-dir=.",
             "--service-account-key-file=apiserver.key",
             "--service-account-signing-key-file=apiserver.key",
@@ -183,7 +190,8 @@ impl ControlPlane {
         command
     }
 
-    /// Starts the real kube-scheduler, with no client-side rate limit to speak of, for the pods that name `name`.
+    /// Starts the real kube-scheduler, with no client-side rate limit to speak of, for the pods
+    /// that name `name`.
     pub fn start_kube_scheduler(&self, name: &str) -> Result<Process> {
         self.start_kube_scheduler_with(json!({"profiles": [{"schedulerName": name}]}))
     }
@@ -227,7 +235,11 @@ impl ControlPlane {
         let rbac = |kind| cluster_object("rbac.authorization.k8s.io/v1", kind, user);
         self.apply(&rbac("ClusterRole").with(json!({"rules": rules}))).await?;
         self.apply(&rbac("ClusterRoleBinding").with(json!({
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": user},
+            "roleRef": {
+                "apiGroup": "rbac.authorization.k8s.io",
+                "kind": "ClusterRole",
+                "name": user,
+            },
             "subjects": [{"kind": "User", "name": user}],
         })))
         .await

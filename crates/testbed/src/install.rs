@@ -41,7 +41,8 @@ const PACKAGES: [Package; 3] = [
     },
 ];
 
-/// The folder that holds the control plane's programs: `KUBEBUILDER_ASSETS`, else the cache, filled on first use.
+/// The folder that holds the control plane's programs: `KUBEBUILDER_ASSETS`, else the cache, filled
+/// on first use.
 pub fn ensure_installed() -> Result<PathBuf> {
     if let Some(folder) = env::var_os("KUBEBUILDER_ASSETS").filter(|folder| !folder.is_empty()) {
         let folder = PathBuf::from(folder);
@@ -58,7 +59,8 @@ pub fn ensure_installed() -> Result<PathBuf> {
     let (os, arch) = (env::consts::OS, env::consts::ARCH);
     ensure!(
         (os, arch) == ("linux", "x86_64"),
-        "the pinned control plane is built for linux x86_64, not {os} {arch}; set KUBEBUILDER_ASSETS to a folder with {}",
+        "the pinned control plane is built for linux x86_64, not {os} {arch}; \
+         set KUBEBUILDER_ASSETS to a folder with {}",
         PACKAGES.map(|package| package.programs.join(", ")).join(", ")
     );
 

@@ -1,4 +1,5 @@
-//! Stands in for every node's kubelet: starts bound pods, finishes them, and completes their deletion.
+//! Stands in for every node's kubelet: starts bound pods, finishes them, and completes their
+//! deletion.
 
 use std::collections::HashSet;
 use std::pin::pin;

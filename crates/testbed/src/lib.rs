@@ -13,7 +13,8 @@
 //! # }
 //! ```
 //!
-//! This crate depends on no other Windlass crate, so a bug cannot hide by being on both sides of a test.
+//! This crate depends on no other Windlass crate, so a bug cannot hide by being on both sides of a
+//! test.
 
 pub mod checker;
 mod cluster;

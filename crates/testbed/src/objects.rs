@@ -1,4 +1,5 @@
-//! Terse builders of Kubernetes objects. Whatever has no method is set with [`Object::spec`] or [`Object::with`].
+//! Terse builders of Kubernetes objects. Whatever has no method is set with [`Object::spec`] or
+//! [`Object::with`].
 
 use std::fmt;
 use std::ops::Deref;
@@ -84,12 +85,14 @@ pub fn priority_class(name: &str, value: i32) -> Object {
     cluster_object("scheduling.k8s.io/v1", "PriorityClass", name).with(json!({"value": value}))
 }
 
-/// Pods join it by the label [`COSCHEDULING_GROUP`]. A real server needs [`crate::Cluster::install_crd`] first.
+/// Pods join it by the label [`COSCHEDULING_GROUP`]. A real server needs
+/// [`crate::Cluster::install_crd`] first.
 pub fn coscheduling_group(name: &str, min_member: usize) -> Object {
     object(COSCHEDULING, "PodGroup", name).spec(json!({"minMember": min_member}))
 }
 
-/// A PodGroup of Kubernetes 1.37: a gang with a minimum, else basic. Pods join it by [`Object::in_native_group`].
+/// A PodGroup of Kubernetes 1.37: a gang with a minimum, else basic. Pods join it by
+/// [`Object::in_native_group`].
 pub fn native_group(name: &str, min_count: Option<usize>) -> Object {
     let policy =
         min_count.map_or(json!({"basic": {}}), |count| json!({"gang": {"minCount": count}}));
@@ -134,7 +137,11 @@ pub fn attach_limit(node: &str, count: usize) -> Object {
 
 /// A node selector for these values of a label.
 pub fn nodes_labelled(key: &str, values: &[&str]) -> Value {
-    json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": values}]}]})
+    json!({
+        "nodeSelectorTerms": [{
+            "matchExpressions": [{"key": key, "operator": "In", "values": values}],
+        }],
+    })
 }
 
 /// A pod affinity term for the pods labelled with this `app`.
@@ -154,7 +161,8 @@ pub fn app_spread(app: &str, topology_key: &str) -> Value {
 
 pub(crate) fn crd(api_version: &str, kind: &str) -> Object {
     let ApiResource { group, version, plural, .. } = resource(api_version, kind);
-    cluster_object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("{plural}.{group}"))
+    let name = format!("{plural}.{group}");
+    cluster_object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name)
         // The server demands this of groups under k8s.io.
         .annotation("api-approved.kubernetes.io", "unapproved, for tests")
         .spec(json!({
@@ -166,7 +174,12 @@ pub(crate) fn crd(api_version: &str, kind: &str) -> Object {
                 "served": true,
                 "storage": true,
                 "subresources": {"status": {}},
-                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+                "schema": {
+                    "openAPIV3Schema": {
+                        "type": "object",
+                        "x-kubernetes-preserve-unknown-fields": true,
+                    },
+                },
             }],
         }))
 }
@@ -224,7 +237,8 @@ impl Object {
         self
     }
 
-    /// Adds a request to a pod's first container, with the equal limit that the server demands of some resources.
+    /// Adds a request to a pod's first container, with the equal limit that the server demands of
+    /// some resources.
     pub fn request(self, resource: &str, amount: impl ToString) -> Self {
         let amounts = json!({resource: amount.to_string()});
         if resource.contains('/') || resource.starts_with("hugepages-") {
@@ -241,12 +255,16 @@ impl Object {
 
     /// Sets a pod's hard `nodeAffinity`, `podAffinity` or `podAntiAffinity`.
     pub fn requires(self, affinity: &str, terms: Value) -> Self {
-        self.spec(json!({"affinity": {affinity: {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}))
+        self.spec(json!({
+            "affinity": {affinity: {"requiredDuringSchedulingIgnoredDuringExecution": terms}},
+        }))
     }
 
     /// Sets the soft form of the same.
     pub fn prefers(self, affinity: &str, terms: Value) -> Self {
-        self.spec(json!({"affinity": {affinity: {"preferredDuringSchedulingIgnoredDuringExecution": terms}}}))
+        self.spec(json!({
+            "affinity": {affinity: {"preferredDuringSchedulingIgnoredDuringExecution": terms}},
+        }))
     }
 
     pub fn spread(self, constraint: Value) -> Self {

@@ -12,7 +12,8 @@ use tempfile::TempDir;
 
 use crate::until;
 
-/// A shell that runs a command when this process dies without running destructors, which closes the shell's input.
+/// A shell that runs a command when this process dies without running destructors, which closes the
+/// shell's input.
 struct Undertaker(Child);
 
 impl Undertaker {

@@ -8,7 +8,8 @@ use anyhow::Result;
 
 use crate::{Cluster, Process};
 
-/// A `windlass run`. On drop it prints the end of its log, which the test harness shows if the test failed.
+/// A `windlass run`. On drop it prints the end of its log, which the test harness shows if the test
+/// failed.
 pub struct Windlass(Process);
 
 impl Windlass {

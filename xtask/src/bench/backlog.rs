@@ -45,7 +45,8 @@ pub async fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// Waits until every pod can have been told why it waits and the writes have stopped. Returns how long they took.
+/// Waits until every pod can have been told why it waits and the writes have stopped. Returns how
+/// long they took.
 async fn until_quiet(plane: &ControlPlane, process: &mut Process, pods: usize) -> Result<Duration> {
     let start = Instant::now();
     let first = plane.stored().await?;
@@ -71,7 +72,8 @@ async fn until_quiet(plane: &ControlPlane, process: &mut Process, pods: usize) -
     }
 }
 
-/// Creates pods one at a time. Each wait runs from before its creation until a watch shows it bound. Sorted.
+/// Creates pods one at a time. Each wait runs from before its creation until a watch shows it
+/// bound. Sorted.
 async fn time_arrivals(plane: &ControlPlane, count: usize) -> Result<Vec<Duration>> {
     plane.create([namespace("arrivals")]).await?;
     let changes =

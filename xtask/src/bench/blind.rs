@@ -1,4 +1,5 @@
-//! The least that any scheduler asks of the API server: read the nodes, watch the pods, and bind each one somewhere.
+//! The least that any scheduler asks of the API server: read the nodes, watch the pods, and bind
+//! each one somewhere.
 
 use std::path::PathBuf;
 use std::pin::pin;
@@ -87,7 +88,13 @@ async fn bind(client: &Client, pod: Value, node: &str, with_event: bool) -> Resu
             "reason": "Scheduled",
             "action": "Binding",
             "note": format!("Assigned {namespace}/{name} to {node}"),
-            "regarding": {"apiVersion": "v1", "kind": "Pod", "namespace": namespace, "name": name, "uid": pod["uid"]},
+            "regarding": {
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "namespace": namespace,
+                "name": name,
+                "uid": pod["uid"],
+            },
             "reportingController": "limit",
             "reportingInstance": "limit",
         });

@@ -31,7 +31,10 @@ impl Contender {
         match self {
             Self::KubeScheduler => return plane.start_kube_scheduler("windlass"),
             Self::KubeSchedulerSampling => {
-                let settings = json!({"percentageOfNodesToScore": 1, "profiles": [{"schedulerName": "windlass"}]});
+                let settings = json!({
+                    "percentageOfNodesToScore": 1,
+                    "profiles": [{"schedulerName": "windlass"}],
+                });
                 return plane.start_kube_scheduler_with(settings);
             }
             Self::Windlass => {

@@ -1,7 +1,7 @@
 //! Times each scheduler from its start to its last binding, and to its last Event.
 //!
-//! Progress is read from etcd's counters. The API server is asked only once enough has been written for every pod to
-//! be bound, and then only for the pods that are not.
+//! Progress is read from etcd's counters. The API server is asked only once enough has been written
+//! for every pod to be bound, and then only for the pods that are not.
 
 use std::time::{Duration, Instant};
 
@@ -76,7 +76,8 @@ impl Race<'_> {
         ))
     }
 
-    /// Sleeps through a part of the time that is likely left, so that polls are few but the end is seen promptly.
+    /// Sleeps through a part of the time that is likely left, so that polls are few but the end is
+    /// seen promptly.
     async fn pause(&mut self, done: usize) -> Result<()> {
         self.process.ensure_running()?;
         let left = self

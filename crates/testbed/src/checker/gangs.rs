@@ -47,8 +47,8 @@ fn gang_of(snapshot: &Snapshot, pod: &Pod) -> Option<(String, i64)> {
     if let Some(name) =
         pod.spec.as_ref()?.scheduling_group.as_ref().and_then(|group| group.pod_group_name.as_ref())
     {
-        let minimum = &snapshot.native_groups.get(&key(name))?.data["spec"]["schedulingPolicy"]["gang"]
-            ["minCount"];
+        let spec = &snapshot.native_groups.get(&key(name))?.data["spec"];
+        let minimum = &spec["schedulingPolicy"]["gang"]["minCount"];
         return Some((format!("PodGroup {}", key(name)), minimum.as_i64()?));
     }
     if let Some(name) = pod.labels().get(COSCHEDULING_GROUP) {

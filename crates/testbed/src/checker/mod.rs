@@ -1,7 +1,8 @@
-//! Judges placements by rereading the API server. Written from the Kubernetes rules, with no code from the engine.
+//! Judges placements by rereading the API server. Written from the Kubernetes rules, with no code
+//! from the engine.
 //!
-//! It sees one moment, so it takes nodes to be as they were at binding, and pods created with a `nodeName` to have been
-//! there first. Those pods count against the others but are not judged.
+//! It sees one moment, so it takes nodes to be as they were at binding, and pods created with a
+//! `nodeName` to have been there first. Those pods count against the others but are not judged.
 
 mod gangs;
 mod neighbours;
@@ -54,7 +55,8 @@ impl fmt::Display for Violation {
     }
 }
 
-/// Fails if the cluster breaks any rule. Call it once the scheduler has settled, since gangs bind pod by pod.
+/// Fails if the cluster breaks any rule. Call it once the scheduler has settled, since gangs bind
+/// pod by pod.
 pub async fn check(cluster: &Cluster) -> Result<()> {
     let violations = Snapshot::read(cluster).await?.violations();
     let first: Vec<_> = violations.iter().take(20).map(Violation::to_string).collect();

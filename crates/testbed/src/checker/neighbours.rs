@@ -1,7 +1,8 @@
 //! What a pod asks of other pods: affinity, anti-affinity and spread.
 //!
-//! Affinity and spread hold at the moment of placement, and the order of placement is not recorded. Only what no order
-//! could have produced is reported. Removing pods can still leave either one broken by nobody's fault.
+//! Affinity and spread hold at the moment of placement, and the order of placement is not recorded.
+//! Only what no order could have produced is reported. Removing pods can still leave either one
+//! broken by nobody's fault.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ptr;
@@ -155,7 +156,8 @@ fn spreads<'a>(owner: &'a Resident<'a>) -> impl Iterator<Item = Spread<'a>> {
 }
 
 impl Spread<'_> {
-    /// The last of these pods to enter a domain saw all the others there, and no domain was fuller than it is now.
+    /// The last of these pods to enter a domain saw all the others there, and no domain was fuller
+    /// than it is now.
     fn check(&self, snapshot: &Snapshot, residents: &[Resident], found: &mut Vec<Violation>) {
         let Self { owner, constraint, .. } = self;
         let key = &constraint.topology_key;

@@ -1,4 +1,5 @@
-//! A pod's volumes are bound, reachable from its node, not shared against their mode, and within attach limits.
+//! A pod's volumes are bound, reachable from its node, not shared against their mode, and within
+//! attach limits.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -20,7 +20,8 @@ pub(super) struct Kind {
     pub name: String,
     pub plural: String,
     namespaced: bool,
-    /// Passes an object through its Rust type, which drops the fields that Kubernetes does not have.
+    /// Passes an object through its Rust type, which drops the fields that Kubernetes does not
+    /// have.
     pub normalise: fn(&Value) -> serde_json::Result<Value>,
 }
 
@@ -140,12 +141,15 @@ impl Catalogue {
     pub fn discover(&self, request: &Request) -> Option<Value> {
         match request.path.trim_end_matches('/') {
             "/version" => Some(json!({
-                "major": "1", "minor": "37", "gitVersion": "v1.37.0-scripted", "gitCommit": "", "gitTreeState": "",
+                "major": "1", "minor": "37", "gitVersion": "v1.37.0-scripted",
+                "gitCommit": "", "gitTreeState": "",
                 "buildDate": "", "goVersion": "", "compiler": "", "platform": "",
             })),
-            "/api" => Some(
-                json!({"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": []}),
-            ),
+            "/api" => Some(json!({
+                "kind": "APIVersions",
+                "versions": ["v1"],
+                "serverAddressByClientCIDRs": [],
+            })),
             "/apis" => Some(self.groups()),
             _ => self.resources(&request.api_version),
         }
@@ -180,8 +184,13 @@ impl Catalogue {
         };
         let resources: Vec<_> =
             self.0.iter().filter(|kind| kind.api_version == api_version).map(describe).collect();
-        (!resources.is_empty()).then(
-            || json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": api_version, "resources": resources}),
-        )
+        (!resources.is_empty()).then(|| {
+            json!({
+                "apiVersion": "v1",
+                "kind": "APIResourceList",
+                "groupVersion": api_version,
+                "resources": resources,
+            })
+        })
     }
 }

@@ -1,5 +1,6 @@
-//! An API server in this process, for the types of Kubernetes 1.37 and for faults that a real one will not produce
-//! on demand. It keeps objects and revisions; it has no defaults, admission or authorization.
+//! An API server in this process, for the types of Kubernetes 1.37 and for faults that a real one
+//! will not produce on demand. It keeps objects and revisions; it has no defaults, admission or
+//! authorization.
 
 mod discovery;
 mod request;
@@ -49,8 +50,8 @@ pub enum Fault {
     LoseRequest,
 }
 
-/// Dereferences to a [`Cluster`] whose own requests are neither recorded nor disturbed. Those made with its
-/// kubeconfig are.
+/// Dereferences to a [`Cluster`] whose own requests are neither recorded nor disturbed. Those made
+/// with its kubeconfig are.
 pub struct Scripted {
     shared: Arc<Shared>,
     cluster: Cluster,
@@ -113,14 +114,16 @@ impl Scripted {
         self.shared.script().faults.push((Box::new(matches), times, fault));
     }
 
-    /// Stalls matching requests before they take effect. Matching watches, open ones included, fall behind.
+    /// Stalls matching requests before they take effect. Matching watches, open ones included, fall
+    /// behind.
     pub fn hold(&self, matches: impl Fn(&Request) -> bool + Send + 'static) -> Hold {
         let (release, released) = watch::channel(());
         self.shared.script().holds.push((Box::new(matches), released));
         Hold { _release: release }
     }
 
-    /// Forgets past changes, so that every watch ends with 410 Gone and its client has to list again.
+    /// Forgets past changes, so that every watch ends with 410 Gone and its client has to list
+    /// again.
     pub fn expire_watches(&self) {
         self.shared.store().compact();
         self.shared.changed.send_replace(());

@@ -55,7 +55,8 @@ pub(super) struct Store {
     history: BTreeMap<u64, Change>,
     revision: u64,
     compacted: u64,
-    /// The revision and the remaining items of each unfinished list; the index is its continue token.
+    /// The revision and the remaining items of each unfinished list; the index is its continue
+    /// token.
     pages: Vec<(u64, Vec<Value>)>,
 }
 
@@ -136,9 +137,12 @@ impl Store {
             self.pages.push((revision, items.split_off(limit)));
         }
         let list_kind = format!("{}List", kind.name);
-        Ok(
-            json!({"apiVersion": kind.api_version, "kind": list_kind, "metadata": metadata, "items": items}),
-        )
+        Ok(json!({
+            "apiVersion": kind.api_version,
+            "kind": list_kind,
+            "metadata": metadata,
+            "items": items,
+        }))
     }
 
     pub fn open_watch(&self, request: &Request) -> Result<Cursor, Refusal> {
@@ -161,9 +165,10 @@ impl Store {
     pub fn advance(&self, request: &Request, cursor: &mut Cursor) -> Option<Vec<Value>> {
         let from = cursor.revision.take()?;
         if from < self.compacted {
-            return Some(vec![
-                json!({"type": "ERROR", "object": Refusal::new(410, "too old resource version").status()}),
-            ]);
+            return Some(vec![json!({
+                "type": "ERROR",
+                "object": Refusal::new(410, "too old resource version").status(),
+            })]);
         }
         cursor.revision = Some(self.revision);
         let mut events = std::mem::take(&mut cursor.initial);

@@ -42,7 +42,13 @@ impl Store {
         }
         Ok(match subresource {
             Some("binding" | "eviction") => {
-                json!({"apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Success", "code": 201})
+                json!({
+                    "apiVersion": "v1",
+                    "kind": "Status",
+                    "metadata": {},
+                    "status": "Success",
+                    "code": 201,
+                })
             }
             _ => object,
         })
@@ -63,7 +69,13 @@ impl Store {
         }
         let mut object = body.clone();
         let namespace = Some(&key.1).filter(|namespace| !namespace.is_empty());
-        let metadata = json!({"name": key.2, "namespace": namespace, "uid": uid, "generation": 1, "creationTimestamp": now()});
+        let metadata = json!({
+            "name": key.2,
+            "namespace": namespace,
+            "uid": uid,
+            "generation": 1,
+            "creationTimestamp": now(),
+        });
         json_patch::merge(&mut object["metadata"], &metadata);
         if kind.name == "Pod" {
             object["status"] = json!({"phase": "Pending"});
@@ -109,7 +121,12 @@ fn bind(pod: &mut Value, binding: &Value) -> Result<(), Refusal> {
         "spec": {"nodeName": binding["target"]["name"]},
         "status": {
             "nominatedNodeName": null,
-            "conditions": [{"type": "PodScheduled", "status": "True", "reason": null, "message": null}],
+            "conditions": [{
+                "type": "PodScheduled",
+                "status": "True",
+                "reason": null,
+                "message": null,
+            }],
         },
     });
     if let Some(annotations) = binding["metadata"].get("annotations") {
@@ -119,7 +136,8 @@ fn bind(pod: &mut Value, binding: &Value) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// Returns whether the object goes at once. A running pod stays, terminating, for its kubelet to remove.
+/// Returns whether the object goes at once. A running pod stays, terminating, for its kubelet to
+/// remove.
 fn delete(kind: &Kind, object: &mut Value, options: &Value) -> Result<bool, Refusal> {
     check_preconditions(object, &options["preconditions"])?;
     let graceful = kind.name == "Pod"
@@ -132,7 +150,8 @@ fn delete(kind: &Kind, object: &mut Value, options: &Value) -> Result<bool, Refu
     Ok(!graceful)
 }
 
-/// A write to the status subresource cannot change `spec`, and one to the object cannot change `status`.
+/// A write to the status subresource cannot change `spec`, and one to the object cannot change
+/// `status`.
 fn change(object: &mut Value, request: &Request, to_status: bool) -> Result<(), Refusal> {
     check_preconditions(object, &request.body["metadata"])?;
     let old = object.clone();
@@ -146,7 +165,10 @@ fn change(object: &mut Value, request: &Request, to_status: bool) -> Result<(), 
     }
     let fixed = if to_status { "spec" } else { "status" };
     json_patch::merge(object, &json!({fixed: null}));
-    let metadata = json!({"uid": old["metadata"]["uid"], "creationTimestamp": old["metadata"]["creationTimestamp"]});
+    let metadata = json!({
+        "uid": old["metadata"]["uid"],
+        "creationTimestamp": old["metadata"]["creationTimestamp"],
+    });
     json_patch::merge(object, &json!({fixed: old[fixed], "metadata": metadata}));
     if object["spec"] != old["spec"] {
         object["metadata"]["generation"] =

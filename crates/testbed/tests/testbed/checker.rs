@@ -8,7 +8,8 @@ use windlass_testbed::ControlPlane;
 use windlass_testbed::checker::{self, Rule, Snapshot};
 use windlass_testbed::objects::*;
 
-/// Two nodes of 8 GPUs: `n0` in zone `a`, and `n1` in zone `b`. Later objects replace earlier ones of the same name.
+/// Two nodes of 8 GPUs: `n0` in zone `a`, and `n1` in zone `b`. Later objects replace earlier ones
+/// of the same name.
 fn broken_rules(objects: &[Object], bindings: &[(&str, &str)]) -> Vec<Rule> {
     let nodes = [node("n0", 8).label(ZONE, "a"), node("n1", 8).label(ZONE, "b")];
     let mut snapshot = Snapshot::of(&[&nodes, objects].concat()).unwrap();
@@ -93,7 +94,9 @@ fn a_node_that_the_pod_may_not_use_is_caught() {
 #[test]
 fn a_host_port_clashes_only_on_the_same_protocol() {
     let listening = |name, protocol, ip| {
-        pod(name, 0).container(json!({"ports": [{"containerPort": 1, "hostPort": 80, "protocol": protocol, "hostIP": ip}]}))
+        pod(name, 0).container(json!({
+            "ports": [{"containerPort": 1, "hostPort": 80, "protocol": protocol, "hostIP": ip}],
+        }))
     };
     let others = [listening("tcp", "TCP", "").on("n0"), listening("udp", "UDP", "").on("n1")];
     only_on_n0(Rule::HostPort, &[&others[..], &[listening("p", "TCP", "127.0.0.1")]].concat());
@@ -169,7 +172,11 @@ fn volumes_that_the_pod_cannot_have_are_caught() {
 
 #[test]
 fn a_gang_below_its_minimum_is_caught_however_it_is_declared() {
-    let owner = json!({"metadata": {"ownerReferences": [{"apiVersion": "batch/v1", "kind": "Job", "name": "g", "uid": "1"}]}});
+    let owner = json!({
+        "metadata": {
+            "ownerReferences": [{"apiVersion": "batch/v1", "kind": "Job", "name": "g", "uid": "1"}],
+        },
+    });
     let declarations: [(Object, &dyn Fn(Object) -> Object); 4] = [
         (namespace("default"), &|pod| pod.in_gang("g", 2)),
         (job("g", 2, pod("", 0)).annotation(MIN_COUNT, "all"), &|pod| pod.with(owner.clone())),

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::support::*;
 
-/// Waits until one of two gangs of this size is bound and the other is told why not. Returns them in that order.
+/// Waits until one of two gangs of this size is bound and the other is told why not. Returns them
+/// in that order.
 async fn one_runs<'a>(cluster: &Cluster, gangs: [&'a str; 2], size: usize) -> Result<[&'a str; 2]> {
     cluster.wait_bound("", size).await?;
     let [first, second] = gangs;
@@ -49,8 +50,7 @@ async fn of_two_jobs_that_each_need_every_gpu_one_runs_and_then_the_other() -> R
 }
 
 #[tokio::test]
-async fn of_two_interleaved_gangs_that_each_need_all_100_nodes_one_runs_and_the_other_holds_nothing()
--> Result<()> {
+async fn of_two_interleaved_100_node_gangs_one_runs_and_one_holds_nothing() -> Result<()> {
     let plane = ControlPlane::start().await?;
     plane.create_unordered(nodes(100, 8)).await?;
     let _windlass = run(&plane)?;

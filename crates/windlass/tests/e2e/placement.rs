@@ -48,7 +48,12 @@ async fn preferences_are_followed_when_they_can_be_and_never_block() -> Result<(
     plane.create([reluctant, pod("db", 0).label("app", "db").on("c")]).await?;
     let _windlass = run(&plane)?;
 
-    let in_zone = |zone| json!([{"weight": 50, "preference": nodes_labelled(ZONE, &[zone])["nodeSelectorTerms"][0]}]);
+    let in_zone = |zone| {
+        json!([{
+            "weight": 50,
+            "preference": nodes_labelled(ZONE, &[zone])["nodeSelectorTerms"][0],
+        }])
+    };
     let about = |app| json!([{"weight": 50, "podAffinityTerm": app_term(app, ZONE)}]);
     let mut soft_spread = app_spread("even", ZONE);
     soft_spread["whenUnsatisfiable"] = "ScheduleAnyway".into();

@@ -12,7 +12,8 @@ pub fn run(cluster: &Cluster) -> Result<Windlass> {
     Windlass::run(BINARY, cluster, &[])
 }
 
-/// Passes a small pod through the scheduler. By then it is running, and has seen every earlier change to pods.
+/// Passes a small pod through the scheduler. By then it is running, and has seen every earlier
+/// change to pods.
 pub async fn settle(cluster: &Cluster) -> Result<()> {
     let marker = pod("settling", 0);
     cluster.create([marker.clone()]).await?;

@@ -19,7 +19,8 @@ pub struct Case {
     pub nodes: Vec<Object>,
     subject: Object,
     others: Vec<Object>,
-    /// Deleted once created. With no kubelet or controller to finish the job, they stay terminating.
+    /// Deleted once created. With no kubelet or controller to finish the job, they stay
+    /// terminating.
     terminating: Vec<Object>,
     /// Given the subject as their owner once it has a UID.
     owned: Vec<Object>,
@@ -165,7 +166,13 @@ pub async fn create(cluster: &Cluster, cases: &[Case]) -> Result<()> {
         }
         for object in &case.owned {
             let uid = &cluster.get(&case.subject).await?["metadata"]["uid"];
-            let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": SUBJECT, "uid": uid, "controller": true});
+            let owner = json!({
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "name": SUBJECT,
+                "uid": uid,
+                "controller": true,
+            });
             cluster.patch(object, json!({"metadata": {"ownerReferences": [owner]}})).await?;
         }
     }

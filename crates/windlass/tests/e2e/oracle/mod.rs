@@ -157,7 +157,8 @@ async fn verdicts(cluster: &Cluster) -> Result<Verdicts> {
         let verdict = verdict.or(refusal.map(|refusal| Err(text(&refusal["message"]))));
         verdicts.extend(verdict.map(|verdict| (text(&pod["metadata"]["namespace"]), verdict)));
     }
-    // No controller completes these two ways of binding a claim, so beginning one means that the pod fits.
+    // No controller completes these two ways of binding a claim, so beginning one means that the
+    // pod fits.
     for claim in items(&cluster.get_path("/api/v1/persistentvolumeclaims").await?["items"]) {
         if let Some(node) = claim["metadata"]["annotations"].get(SELECTED_NODE) {
             verdicts.insert(text(&claim["metadata"]["namespace"]), Ok(text(node)));

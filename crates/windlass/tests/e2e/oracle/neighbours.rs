@@ -83,10 +83,22 @@ impl Vocabulary {
             0 => Value::Null,
             1 | 2 => json!({"matchExpressions": [exists]}),
             3 => {
-                json!({"matchExpressions": [exists, {"key": self.app, "operator": "NotIn", "values": ["db"]}]})
+                json!({
+                    "matchExpressions": [exists, {
+                        "key": self.app,
+                        "operator": "NotIn",
+                        "values": ["db"],
+                    }],
+                })
             }
             4 => {
-                json!({"matchExpressions": [{"key": self.app, "operator": "In", "values": ["db", "cache"]}]})
+                json!({
+                    "matchExpressions": [{
+                        "key": self.app,
+                        "operator": "In",
+                        "values": ["db", "cache"],
+                    }],
+                })
             }
             _ => json!({"matchLabels": {&self.app: "web"}}),
         }
@@ -136,7 +148,8 @@ fn full(node: Object) -> Object {
     node.allocatable("pods", 0)
 }
 
-/// The emptiest domain always takes a pod, so spread can only block if that domain is closed in some other way.
+/// The emptiest domain always takes a pod, so spread can only block if that domain is closed in
+/// some other way.
 fn spread(case: &mut Case, close: fn(Object) -> Object, options: impl Fn(&mut Dice) -> Value) {
     let open = case.node_names();
     case.add_node();

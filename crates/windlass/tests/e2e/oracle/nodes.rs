@@ -30,7 +30,11 @@ fn node_affinity(case: &mut Case) {
         let mut term = json!({"matchExpressions": dice.several(0..=2, expression)});
         if dice.one_in(4) {
             let operator = dice.pick(&["In", "NotIn"]);
-            term["matchFields"] = json!([{"key": "metadata.name", "operator": operator, "values": [dice.pick(&names)]}]);
+            term["matchFields"] = json!([{
+                "key": "metadata.name",
+                "operator": operator,
+                "values": [dice.pick(&names)],
+            }]);
         }
         term
     });
@@ -73,7 +77,14 @@ fn host_ports(case: &mut Case) {
             "protocol": dice.pick(&["TCP", "TCP", "TCP", "TCP", "TCP", "UDP"]),
             "hostIP": dice.pick(&["", "0.0.0.0", "127.0.0.1", "127.0.0.2"]),
         }]);
-        let init = |policy: Option<&str>| json!({"name": "port", "image": "port", "restartPolicy": policy, "ports": ports});
+        let init = |policy: Option<&str>| {
+            json!({
+                "name": "port",
+                "image": "port",
+                "restartPolicy": policy,
+                "ports": ports,
+            })
+        };
         match dice.roll(0..=7) {
             0 => pod.push("initContainers", init(None)),
             1 | 2 => pod.push("initContainers", init(Some("Always"))),

@@ -17,7 +17,8 @@ fn cpu(amount: usize) -> Value {
     json!({"requests": {"cpu": amount.to_string()}})
 }
 
-/// Gives one CPU and `feature` to either the subject or a pod on each node, and most of the eight CPUs to the other.
+/// Gives one CPU and `feature` to either the subject or a pod on each node, and most of the eight
+/// CPUs to the other.
 fn either_side(case: &mut Case, feature: impl Fn(&mut Dice, Object) -> Object) {
     let featured = |dice: &mut Dice, pod: Object| feature(dice, pod.request("cpu", 1));
     let plain = |dice: &mut Dice, pod: Object| pod.request("cpu", dice.roll(4..=6));
@@ -82,10 +83,18 @@ fn init_containers(dice: &mut Dice, pod: Object) -> Object {
 fn sidecars(dice: &mut Dice, pod: Object) -> Object {
     let sure_sidecar = dice.roll(0..=2);
     (0..3).fold(pod, |pod, index| {
-        let (policy, amount) =
-            if index == sure_sidecar || dice.one_in(4) { (Some("Always"), 1..=2) } else { (None, 0..=3) };
+        let (policy, amount) = if index == sure_sidecar || dice.one_in(4) {
+            (Some("Always"), 1..=2)
+        } else {
+            (None, 0..=3)
+        };
         let resources = cpu(dice.roll(amount));
-        let container = json!({"name": format!("i{index}"), "image": "i", "restartPolicy": policy, "resources": resources});
+        let container = json!({
+            "name": format!("i{index}"),
+            "image": "i",
+            "restartPolicy": policy,
+            "resources": resources,
+        });
         pod.push("initContainers", container)
     })
 }
@@ -100,7 +109,10 @@ fn pod_level(dice: &mut Dice, pod: Object) -> Object {
 /// The API server copies it from the pod's RuntimeClass.
 fn overhead(case: &mut Case) {
     let class = case.own("runtime");
-    let overhead = json!({"handler": "sandbox", "overhead": {"podFixed": {"cpu": case.dice.roll(1..=4).to_string()}}});
+    let overhead = json!({
+        "handler": "sandbox",
+        "overhead": {"podFixed": {"cpu": case.dice.roll(1..=4).to_string()}},
+    });
     case.add(cluster_object("node.k8s.io/v1", "RuntimeClass", &class).with(overhead));
     either_side(case, |dice, pod| {
         let pod = if dice.one_in(3) { pod.spec(json!({"resources": cpu(2)})) } else { pod };

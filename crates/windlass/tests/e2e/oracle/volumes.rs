@@ -30,7 +30,10 @@ fn bound_pair(
 }
 
 fn bound_volume(name: &str, namespace: &str) -> Object {
-    volume(name).with(json!({"spec": {"claimRef": {"namespace": namespace, "name": name}}, "status": {"phase": "Bound"}}))
+    volume(name).with(json!({
+        "spec": {"claimRef": {"namespace": namespace, "name": name}},
+        "status": {"phase": "Bound"},
+    }))
 }
 
 fn pin(dice: &mut Dice, volume: Object) -> Object {
@@ -110,7 +113,10 @@ fn existing_volumes(case: &mut Case) {
                 "capacity": {"storage": gibibytes(dice)},
                 "volumeMode": mode(dice),
                 "accessModes": &["ReadWriteOnce", "ReadWriteMany"][..dice.roll(1..=2)],
-                "claimRef": dice.one_in(10).then(|| json!({"namespace": "default", "name": "another"})),
+                "claimRef": dice.one_in(10).then(|| json!({
+                    "namespace": "default",
+                    "name": "another",
+                })),
             },
             "status": {"phase": if dice.one_in(10) { "Released" } else { "Available" }},
         }));
@@ -180,7 +186,12 @@ fn inline_disks(case: &mut Case) {
             "iqn.2001-04.com.example:a",
             "iqn.2001-04.com.example:b",
         ]);
-        let disk = json!({"targetPortal": "127.0.0.1:3260", "iqn": target, "lun": 0, "readOnly": dice.one_in(2)});
+        let disk = json!({
+            "targetPortal": "127.0.0.1:3260",
+            "iqn": target,
+            "lun": 0,
+            "readOnly": dice.one_in(2),
+        });
         pod.push("volumes", json!({"name": "disk", "iscsi": disk}))
     };
     case.residents(1..=2, mount);
@@ -201,7 +212,11 @@ fn attach_limits(case: &mut Case) {
             if name != shared && case.dice.one_in(3) {
                 // Still attached, though its pod has gone. If the subject wanted it too,
                 // kube-scheduler 1.34 would count it twice.
-                let spec = json!({"attacher": CSI_DRIVER, "nodeName": node, "source": {"persistentVolumeName": name}});
+                let spec = json!({
+                    "attacher": CSI_DRIVER,
+                    "nodeName": node,
+                    "source": {"persistentVolumeName": name},
+                });
                 case.add(
                     cluster_object("storage.k8s.io/v1", "VolumeAttachment", &case.fresh_name())
                         .spec(spec),
