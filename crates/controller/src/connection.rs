@@ -24,7 +24,7 @@ pub struct Connection {
 
 impl Connection {
     pub(crate) async fn open(&self) -> Result<Server, Error> {
-        let mut config = self.load().await.map_err(|it| Error::Configuration(it.to_string()))?;
+        let mut config = self.load().await.map_err(|error| self.unusable(error))?;
         // kube would resend after 429, 503 and 504 for minutes, without a look at the Lease.
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
@@ -39,7 +39,16 @@ impl Connection {
             Err(kube::Error::Auth(cause)) => {
                 Err(Error::NoCredentials { url, cause: cause.to_string() })
             }
-            Err(other) => Err(Error::Configuration(other.to_string())),
+            Err(other) => Err(self.unusable(other)),
+        }
+    }
+
+    /// Keeps only the first line, because a parse error goes on to quote the file, tokens and all.
+    fn unusable(&self, error: impl ToString) -> Error {
+        let file = self.kubeconfig.as_ref().map(|path| path.display().to_string());
+        Error::Configuration {
+            what: file.unwrap_or_else(|| "the cluster configuration".into()),
+            cause: error.to_string().lines().next().unwrap_or_default().into(),
         }
     }
 

@@ -5,8 +5,8 @@ use crate::permissions::Permission;
 /// Why the controller cannot start or go on. Each displays as a whole message for the user.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot load the cluster configuration: {0}")]
-    Configuration(String),
+    #[error("cannot load {what}: {cause}")]
+    Configuration { what: String, cause: String },
     #[error("cannot reach the API server at {url}: {cause}")]
     Unreachable { url: String, cause: String },
     #[error("cannot get credentials for the API server at {url}: {cause}")]

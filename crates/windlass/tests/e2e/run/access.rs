@@ -26,6 +26,12 @@ async fn a_failed_start_says_whether_server_credentials_or_permissions_are_at_fa
 
     let missing = plane.folder().join("missing.kubeconfig");
     assert_says(&refusal(&missing, &[])?, "missing.kubeconfig");
+    let broken = plane.folder().join("broken.kubeconfig");
+    std::fs::write(&broken, "users:\n- user: {token: hunter2\n")?;
+    let message = refusal(&broken, &[])?;
+    assert_says(&message, "broken.kubeconfig");
+    assert_says(&message, "line 2");
+    assert!(!message.contains("hunter2"), "{message}");
     assert_says(&refusal(plane.kubeconfig(), &["--context=elsewhere"])?, "elsewhere");
     assert_says(&refusal(plane.kubeconfig(), &["--lease-name=a/b"])?, "--lease-name");
     let message = refusal(plane.kubeconfig(), &["--lease-namespace=nowhere"])?;
