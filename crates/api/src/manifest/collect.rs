@@ -82,6 +82,7 @@ impl<'a> Collector<'a> {
         match piece {
             Piece::Item(item) if item.kind.is_empty() => self.untyped.push(item),
             Piece::Whole(document) | Piece::Item(document) => self.add_document(document)?,
+            Piece::Empty(file) => drop(self.result.warnings.insert(format!("{file} is empty"))),
             Piece::List(list) => {
                 list.parse(|_| Ok(()))?;
                 for mut item in std::mem::take(&mut self.untyped) {
@@ -219,7 +220,8 @@ impl<'a> Collector<'a> {
         let is_built_in = !group.contains('.');
         let meant = watched.chain(workloads).find(|(version, name)| {
             let same_group = version.split_once('/').is_some_and(|(theirs, _)| theirs == group);
-            name.eq_ignore_ascii_case(kind) && (is_built_in || same_group)
+            name.eq_ignore_ascii_case(kind.trim_matches(|c: char| !c.is_alphanumeric()))
+                && (is_built_in || same_group)
         });
         if let Some((version, name)) = meant {
             let cause = format!("cannot read {api_version} {kind}; use {version} {name}");

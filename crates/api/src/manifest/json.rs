@@ -48,6 +48,9 @@ impl Window<'_> {
         self.release_to(self.start + opening);
         let (line, mut types, mut is_list) = (self.line, TypeMeta::default(), false);
         loop {
+            if self.peek()? == Some(b'}') {
+                return Err(self.error(self.next, "trailing comma"));
+            }
             let key: String = self.value()?;
             self.expect(b":")?;
             match &*key {
@@ -75,7 +78,9 @@ impl Window<'_> {
             return Ok(());
         }
         loop {
-            self.peek()?;
+            if self.peek()? == Some(b']') {
+                return Err(self.error(self.next, "trailing comma"));
+            }
             self.release();
             let mut types: TypeMeta = self.value()?;
             if let (None, Some(kind)) = (&types.kind, &list.kind) {

@@ -98,6 +98,8 @@ enum Piece {
     Item(Document),
     /// A list without its items, after the last of them.
     List(Document),
+    /// A file without a byte, which is what a failed command leaves.
+    Empty(Name),
 }
 
 type Pieces = SyncSender<Piece>;
@@ -152,6 +154,9 @@ fn split_path(path: &Path, pieces: &Pieces) -> Result<(), Error> {
 fn split(name: &str, bytes: impl Read, pieces: &Pieces) -> Result<(), Error> {
     let file = Name::from(name);
     let mut text = BufReader::with_capacity(1 << 16, decoded(bytes));
+    if text.fill_buf().map_err(|error| Error::new(name, None, error))?.is_empty() {
+        return send(pieces, Piece::Empty(file));
+    }
     // Both formats may be in one stream, as when a JSON document is followed by `---`.
     match json::split(&file, &mut text, pieces)? {
         Some((lines_before, read_ahead)) => {

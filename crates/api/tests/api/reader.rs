@@ -74,7 +74,8 @@ fn errors_name_the_line_and_the_cause() {
         ("name: a", "name: {{ .Release.Name }}", 4, "helm template"),
         ("  name: a\n", "", 1, "no metadata.name"),
         ("kind: Pod\n", "", 1, "apiVersion and kind"),
-        ("kind: Pod", "kind: pod", 1, "use v1 Pod"),
+        ("kind: Pod", "kind: pod.", 1, "use v1 Pod"),
+        ("apiVersion", "```yaml\napiVersion", 1, "code fence"),
         ("  containers:", "  container:", 1, "no spec.containers"),
         ("app: web", "app: \u{201c}web\u{201d}", 6, "curly quote"),
     ];
@@ -113,6 +114,7 @@ fn errors_deep_in_a_json_list_name_their_line() {
         "duplicate",
     );
     assert_fails(before, line, "ends in the middle");
+    assert_fails("{\"kind\": \"List\",\n}", 2, "trailing comma");
 }
 
 #[test]

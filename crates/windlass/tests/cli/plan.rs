@@ -154,6 +154,12 @@ fn bad_input_exits_with_2_and_one_line_that_says_why() {
 }
 
 #[test]
+fn the_empty_output_of_a_failed_command_is_pointed_out() {
+    let Run { code, stderr, .. } = windlass(&["plan", "examples/two-jobs.yaml", "-"], "");
+    assert_eq!((code, &*stderr), (Some(0), "warning: <stdin> is empty\n"));
+}
+
+#[test]
 fn a_closed_pipe_is_no_failure() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);

@@ -134,6 +134,7 @@ impl Lines<'_> {
         let content = line.trim_start_matches(' ');
         let suspicion = match content.as_bytes() {
             [b'#', ..] => None,
+            [b'`', b'`', b'`', ..] => Some("found a Markdown code fence; remove it".into()),
             [b'\t', ..] => Some("found a tab; YAML is indented with spaces".into()),
             _ if content.contains("{{") && content.contains("}}") => {
                 Some("found a template; render it first, as with `helm template`".into())
