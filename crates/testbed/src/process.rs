@@ -66,7 +66,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn spawn(command: &mut Command, log_folder: &Path) -> Result<Self> {
+    pub(crate) fn spawn(command: &mut Command, log_folder: &Path) -> Result<Self> {
         let name = Path::new(command.get_program())
             .file_name()
             .unwrap_or_default()

@@ -3,8 +3,6 @@
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::process::Command;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
@@ -39,24 +37,8 @@ pub fn run(format: Format, args: &Args) -> Result<()> {
         write_dump(&dump, format, nodes, pods)?;
     }
 
-    let result = scratch.path().join("plan.json");
-    let mut command = Command::new(std::env::current_exe()?.with_file_name("windlass"));
-    command.args(["plan", "-o", "json"]).arg(&dump).stdout(File::create(&result)?);
-    let (start, mut child) = (Instant::now(), command.spawn()?);
-    let (mut cpu, mut peak) = (Duration::ZERO, 0);
-    let status = loop {
-        // The figures go away with the process, so the last sample stands.
-        cpu = usage::cpu(child.id()).unwrap_or(cpu);
-        peak = usage::peak_mib(child.id()).unwrap_or(peak);
-        match child.try_wait()? {
-            Some(status) => break status,
-            None => std::thread::sleep(Duration::from_millis(10)),
-        }
-    };
-    let seconds = start.elapsed().as_secs_f64();
-    ensure!(status.success(), "windlass plan ended with {status}");
-
-    let plan: Value = serde_json::from_slice(&fs::read(result)?)?;
+    let usage::Measured { printed: plan, seconds, cpu, peak_mib: peak } =
+        usage::measure([Path::new("plan"), &dump])?;
     let placed = plan["placements"].as_array().context("no placements in the plan")?.len();
     let unbound = pods.div_ceil(PENDING_EVERY);
     print_heading(

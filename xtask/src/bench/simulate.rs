@@ -1,15 +1,14 @@
-//! `windlass simulate` on a month of a large cluster.
+//! `windlass simulate` on its built-in day, and on a month of a large cluster.
 
 use std::fmt::Write;
-use std::process::Command;
-use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
-use windlass_testbed::Process;
+use serde_json::json;
 
-use super::{Args, print_heading, usage};
+use super::usage::{Measured, measure};
+use super::{Args, print_heading};
 
 const SECONDS: f64 = 30.0 * 86_400.0;
 /// Share of the jobs, pods of each, and GPUs of each pod.
@@ -23,6 +22,46 @@ const RUNS: [(usize, f64); 4] =
     [(10_000, 0.75), (100_000, 0.75), (1_000_000, 0.75), (100_000, 1.2)];
 
 pub fn run(args: &Args) -> Result<()> {
+    day()?;
+    month(args)
+}
+
+fn day() -> Result<()> {
+    const SEEDS: usize = 21;
+    /// With the factor that gives the column's unit.
+    const COLUMNS: [(&str, &str, f64); 6] = [
+        ("Useful GPU-hours", "/gpuHours/useful", 1.0),
+        ("Held by partial gangs", "/gpuHours/heldByPartialGangs", 1.0),
+        ("Jobs never started", "/jobs/neverStarted", 1.0),
+        ("Job wait p95, min", "/jobWaits/p95Seconds", 1.0 / 60.0),
+        ("Gang wait p95, min", "/gangWaits/p95Seconds", 1.0 / 60.0),
+        ("Replica wait p95, min", "/replicaWaits/p95Seconds", 1.0 / 60.0),
+    ];
+    let day =
+        |seed: usize| measure(["simulate", "--compare", "stock", "--seed", &seed.to_string()]);
+    let days = (1..=SEEDS).map(day).collect::<Result<Vec<_>>>()?;
+    let slowest = days.iter().map(|day| day.seconds).fold(0.0, f64::max);
+    print_heading(
+        &format!(
+            "simulate: the built-in day, median (range) of {SEEDS} seeds; slowest {slowest:.2} s"
+        ),
+        &[&["Scheduler"][..], &COLUMNS.map(|(title, ..)| title)].concat(),
+    );
+    for (index, run) in days[0].printed["runs"].as_array().into_iter().flatten().enumerate() {
+        let cells = COLUMNS.map(|(_, pointer, factor)| {
+            let figure = |day: &Measured| day.printed["runs"][index].pointer(pointer)?.as_f64();
+            let mut figures: Vec<_> =
+                days.iter().map(|day| figure(day).unwrap_or(f64::INFINITY) * factor).collect();
+            figures.sort_by(f64::total_cmp);
+            let [least, median, most] = [0, SEEDS / 2, SEEDS - 1].map(|at| figures[at]);
+            format!("{median:.0} ({least:.0} to {most:.0})").replace("inf", "never")
+        });
+        println!("| {} | {} |", run["scheduler"].as_str().unwrap_or_default(), cells.join(" | "));
+    }
+    Ok(())
+}
+
+fn month(args: &Args) -> Result<()> {
     let nodes = args.nodes.unwrap_or(1000);
     print_heading(
         &format!("simulate: 30 days, {nodes} nodes"),
@@ -34,19 +73,9 @@ pub fn run(args: &Args) -> Result<()> {
     for (jobs, load) in RUNS {
         let input = folder.join(format!("simulate-{jobs}-{load}.yaml"));
         fs::write(&input, manifests(nodes, jobs, load)?)?;
-        let start = Instant::now();
-        let mut command = Command::new(env::current_exe()?.with_file_name("windlass"));
-        command.args(["simulate", "-o", "json", "--report"]);
-        let mut windlass =
-            Process::spawn(command.arg(folder.join("report.html")).arg(&input), scratch.path())?;
-        let mut peak = 0;
-        while windlass.exit_status()?.is_none() {
-            peak = usage::peak_mib(windlass.id()).unwrap_or(peak);
-            thread::sleep(Duration::from_millis(5));
-        }
-        let seconds = start.elapsed().as_secs_f64();
-        let results: Value =
-            serde_json::from_str(&windlass.log()).with_context(|| windlass.log_tail(5))?;
+        let report = folder.join("report.html");
+        let Measured { printed: results, seconds, peak_mib: peak, .. } =
+            measure([Path::new("simulate"), &input, Path::new("--report"), &report])?;
         let run = &results["runs"][0];
         let hours = |kind| run["gpuHours"][kind].as_f64().context("unexpected results");
         println!(

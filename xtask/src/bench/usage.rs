@@ -1,9 +1,12 @@
 //! A process's CPU time and memory, from Linux's /proc.
 
-use std::fs;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 use tokio::time::{Instant, sleep};
 use windlass_testbed::Process;
 
@@ -40,4 +43,33 @@ pub fn peak_mib(pid: u32) -> Result<u64> {
     let kib =
         status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
     Ok(kib.context("unexpected /proc/PID/status")?.parse::<u64>()? / 1024)
+}
+
+pub struct Measured {
+    pub printed: Value,
+    pub seconds: f64,
+    pub cpu: Duration,
+    pub peak_mib: u64,
+}
+
+/// Runs a command of the `windlass` beside this program to its end, with `-o json`.
+pub fn measure(args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Measured> {
+    let result = tempfile::NamedTempFile::new()?;
+    let mut command = Command::new(std::env::current_exe()?.with_file_name("windlass"));
+    command.args(args).args(["-o", "json"]).stdout(File::create(&result)?);
+    let (start, mut child) = (Instant::now(), command.spawn()?);
+    let (mut used, mut peak) = (Duration::ZERO, 0);
+    let status = loop {
+        // The figures go away with the process, so the last sample stands.
+        used = cpu(child.id()).unwrap_or(used);
+        peak = peak_mib(child.id()).unwrap_or(peak);
+        match child.try_wait()? {
+            Some(status) => break status,
+            None => std::thread::sleep(Duration::from_millis(10)),
+        }
+    };
+    let seconds = start.elapsed().as_secs_f64();
+    ensure!(status.success(), "windlass ended with {status}");
+    let printed = serde_json::from_slice(&fs::read(result)?)?;
+    Ok(Measured { printed, seconds, cpu: used, peak_mib: peak })
 }

@@ -151,7 +151,7 @@ impl Results {
                                     span.muted { (amount(reason.pod_hours)) " pod-hours over " (grouped(reason.pods as f64)) " waits" }
                                 }
                                 (chart::meter(Tone::Accent, reason.pod_hours / longest))
-                                p.muted { "Longest: " (reason.example) }
+                                @if reason.example != reason.reason { p.muted { "Longest wait: " (reason.example) } }
                             }
                         }
                         @match run.wait_reasons.len() {

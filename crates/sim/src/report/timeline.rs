@@ -1,7 +1,5 @@
 //! When the largest gangs waited and worked.
 
-use std::cmp::Reverse;
-
 use maud::{Markup, html};
 use windlass_core::Time;
 
@@ -18,14 +16,6 @@ const THINNEST: f64 = 0.001;
 const WAITING: Tone = Tone::Accent;
 
 pub fn section(results: &Results, axis: TimeAxis) -> Markup {
-    // Every run has the same jobs, so each shows the same ones.
-    let largest = |run| {
-        let mut gangs: Vec<_> = gangs(run).collect();
-        gangs.sort_by_key(|gang| (Reverse(gang.gpus), gang.arrived, &gang.key));
-        gangs.truncate(MOST_GANGS);
-        gangs.sort_by_key(|gang| (gang.arrived, &gang.key));
-        gangs
-    };
     let count = gangs(&results.runs[0]).count();
     let keys = [
         (WAITING, "Waiting or starting"),
@@ -39,7 +29,7 @@ pub fn section(results: &Results, axis: TimeAxis) -> Markup {
             @if count == 0 {
                 p.muted { "This scenario has no gangs." }
             } @else {
-                @if count > MOST_GANGS { p.muted { "The " (MOST_GANGS) " largest of " (grouped(count as f64)) " gangs." } }
+                @if count > MOST_GANGS { p.muted { (MOST_GANGS) " of " (grouped(count as f64)) " gangs: the largest from each stretch of arrivals." } }
                 (chart::legend(&keys))
                 @for (figures, run) in results.each_run() {
                     figure {
@@ -54,6 +44,15 @@ pub fn section(results: &Results, axis: TimeAxis) -> Markup {
             }
         },
     )
+}
+
+/// Spread over the run, so that a backlog shows. Every run has the same jobs, so each shows the same.
+fn largest(run: &Run) -> Vec<&Story> {
+    let mut gangs: Vec<_> = gangs(run).collect();
+    gangs.sort_by_key(|gang| (gang.arrived, &gang.key));
+    let edge = |part: usize| part * gangs.len() / MOST_GANGS;
+    let parts = (0..MOST_GANGS).map(|part| &gangs[edge(part)..edge(part + 1)]);
+    parts.filter_map(|part| part.iter().copied().max_by_key(|gang| gang.gpus)).collect()
 }
 
 fn gangs(run: &Run) -> impl Iterator<Item = &Story> {

@@ -22,10 +22,8 @@ pub struct Scenario {
     pub api_version: String,
     #[schemars(extend("const" = "Scenario"))]
     pub kind: String,
-    #[serde(default)]
-    pub metadata: Metadata,
-    #[serde(default)]
-    pub spec: Spec,
+    pub metadata: Option<Metadata>,
+    pub spec: Option<Spec>,
 }
 
 /// Open to other fields, because Helm and Kustomize add their own.

@@ -75,17 +75,11 @@ impl Script {
     ) -> Result<Self, Error> {
         let start = start_of(&manifests);
         let Manifests { objects, workloads, own, .. } = manifests;
-        let mut scenarios = own.iter().filter(|document| document.kind == "Scenario");
-        let document = scenarios.next();
-        if let Some(second) = scenarios.next() {
-            return Err(second.error("this is a second Scenario; give one at a time").into());
-        }
-        if let Some(other) = document.filter(|document| document.api_version != API_VERSION) {
-            return Err(other.error(format!("a Scenario's apiVersion is {API_VERSION}")).into());
-        }
+        let document = scenario_among(&own)?;
         let scenario: Option<Scenario> = document.map(Document::decode).transpose()?;
-        let (name, spec) =
-            scenario.map(|found| (found.metadata.name, found.spec)).unwrap_or_default();
+        let (metadata, spec) =
+            scenario.map(|found| (found.metadata, found.spec)).unwrap_or_default();
+        let (name, spec) = (metadata.unwrap_or_default().name, spec.unwrap_or_default());
         let script = Script {
             name: name.unwrap_or_else(|| "Simulation".into()),
             description: spec.description.clone(),
@@ -160,6 +154,24 @@ impl Writer<'_> {
             .expect("without a scenario there are no rules")
             .error(cause.to_string())
             .into()
+    }
+}
+
+fn scenario_among(own: &[Document]) -> Result<Option<&Document>, Error> {
+    let is_meant =
+        |document: &&Document| strsim::levenshtein(&document.kind.to_lowercase(), "scenario") <= 2;
+    let mut scenarios = own.iter().filter(is_meant);
+    match (scenarios.next(), scenarios.next()) {
+        (_, Some(second)) => {
+            Err(second.error("this is a second Scenario; give one at a time").into())
+        }
+        (Some(slip), _) if (&*slip.api_version, &*slip.kind) != (API_VERSION, "Scenario") => {
+            let Document { api_version, kind, .. } = slip;
+            Err(slip
+                .error(format!("cannot read {api_version} {kind}; use {API_VERSION} Scenario"))
+                .into())
+        }
+        (only, None) => Ok(only),
     }
 }
 

@@ -111,3 +111,11 @@ fn a_scenario_that_cannot_be_meant_is_refused_with_the_cause() {
         assert!(message.contains(cause), "{spec}: {message}");
     }
 }
+
+#[test]
+fn a_misspelt_scenario_is_not_skipped_as_an_unused_kind() {
+    for header in ["v1alpha1, kind: Senario", "v1alpha1, kind: scenario", "v1, kind: Scenario"] {
+        let error = script(&format!("{{apiVersion: windlass.dev/{header}}}")).err().expect(header);
+        assert!(error.to_string().ends_with("use windlass.dev/v1alpha1 Scenario"), "{error}");
+    }
+}
