@@ -4,18 +4,23 @@
 //! calls [`Engine::poll`] with the time, carries out the [`Action`]s and reports each
 //! [`Outcome`]. The same input gives the same actions.
 
+mod answers;
 pub mod devices;
 mod engine;
 mod intern;
 mod model;
 pub mod object;
 mod placement;
+mod preemption;
 mod protocol;
+mod queues;
 mod reason;
 mod time;
 
+pub use answers::*;
 pub use engine::{Engine, Settings};
 pub use placement::{Compute, Packing, Scorer};
 pub use protocol::*;
+pub use queues::{Ceiling, Excess, QueueWait};
 pub use reason::*;
 pub use time::Time;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::QueueWait;
 use crate::object::{GroupKind, Name, Problem, Quantity};
 
 /// Displays as `headline: detail`. The headline names what blocks and the detail has the numbers,
@@ -27,6 +28,7 @@ pub enum Wait {
         claim: Name,
         problem: DeviceProblem,
     },
+    Queue(QueueWait),
     NoRoom(Shortfall),
     /// The search ended without a placement or a proof that there is none.
     Undecided(Shortfall),
@@ -190,6 +192,8 @@ impl Wait {
                     Constraint::DevicePool(_) | Constraint::ClaimElsewhere(_) | Constraint::ClaimFull(_),
                 ..
             }) => "WaitingForDevices",
+            Self::Queue(QueueWait::Over(_)) => "QuotaExceeded",
+            Self::Queue(_) => "WaitingForQueue",
             Self::NoRoom(_) => "Unschedulable",
             Self::Undecided(_) => "SearchBudgetSpent",
             Self::Preparing(Preparation::Evictions) => "WaitingForEvictions",
@@ -211,9 +215,10 @@ impl Wait {
                 text[..1].make_ascii_uppercase();
                 text
             }
+            Self::Queue(wait) => wait.to_string(),
             Self::Undecided(_) => "No placement found within the search budget".into(),
             Self::Preparing(Preparation::Volumes) => "Waiting for volumes to be bound".into(),
-            Self::Preparing(Preparation::Evictions) => "Waiting for released pods to stop".into(),
+            Self::Preparing(Preparation::Evictions) => "Waiting for evicted pods to stop".into(),
             Self::Refused(_) => "The API server refused a write".into(),
         }
     }
@@ -234,6 +239,7 @@ impl fmt::Display for Wait {
             }
             Self::NoRoom(Shortfall { constraint: Constraint::DeviceError(_), .. }) => Ok(()),
             Self::NoRoom(shortfall) | Self::Undecided(shortfall) => write!(f, ": {shortfall}"),
+            Self::Queue(QueueWait::Over(excess)) => write!(f, ": {excess}"),
             Self::Refused(words) => write!(f, ": {words}"),
             _ => Ok(()),
         }

@@ -6,13 +6,14 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::backlog::{Cause, Ticket, Urgency};
-use super::holds::Hold;
+use super::holds::{Hold, Holder, Purpose};
 use super::review::Bid;
 use super::timers::Timer;
 use super::{Engine, Unit};
-use crate::model::{Member, NodeId, OccupantId, Trial};
-use crate::placement::{Effort, Fit, Obstacle, Placement, Request};
-use crate::{Time, Wait};
+use crate::model::{NodeId, Occupant, OccupantId, Trial};
+use crate::placement::{Effort, Fit, Latitude, Obstacle, Placement, Request};
+use crate::queues::{QueueId, same_model};
+use crate::{Ceiling, Excess, QueueWait, Time, Wait};
 
 /// The least time between two of a unit's longest searches.
 const SEARCH_COOLDOWN: Duration = Duration::from_secs(30);
@@ -27,11 +28,21 @@ impl Searches {
     }
 }
 
+pub struct Failure {
+    obstacle: Obstacle,
+    pub why: Why,
+}
+
+pub enum Why {
+    NoRoom,
+    Undecided,
+    Over(Box<Excess>),
+}
+
 impl Engine {
     /// Returns whether this poll has time for another attempt.
     pub(super) fn attempt_next(&mut self) -> bool {
-        let any_room_helps = !self.releasable.is_empty();
-        let Some((unit, urgency)) = self.backlog.next(&self.cluster, any_room_helps) else {
+        let Some((unit, urgency)) = self.backlog.next(&self.cluster, &self.queues.tree) else {
             return false;
         };
         let resumed = self.searches.0.get(&unit).filter(|_| urgency == Urgency::Patient);
@@ -44,43 +55,105 @@ impl Engine {
             self.backlog.remove(unit);
             return;
         };
-        let mut lifted = self.own_hold(unit);
-        let mut fit = self.try_fit(&bid, &lifted, effort);
-        if !matches!(fit, Fit::Placed(_)) {
-            let outranked = self.holds_outranked_by(unit, bid.ticket.priority.0);
-            if !outranked.is_empty() {
-                lifted.extend(outranked);
-                fit = self.try_fit(&bid, &lifted, effort);
+        let mut holders = self.own_holders(unit, &bid);
+        let own = holders.len();
+        let mut fit = self.lifting(&holders, |engine, lifted| engine.place(&bid, lifted, effort));
+        if fit.is_err() {
+            let yielding = self.yielding_holders(&bid).into_iter();
+            holders.extend(yielding.filter(|holder| !holders.contains(holder)).collect::<Vec<_>>());
+            if holders.len() > own {
+                fit = self.lifting(&holders, |engine, lifted| engine.place(&bid, lifted, effort));
             }
         }
-        match fit {
-            Fit::Placed(placements) => {
-                self.backlog.remove(unit);
-                self.searches.forget(unit);
-                self.drop_hold(unit);
-                self.start_operation(unit, &bid, &placements);
-            }
-            Fit::NoRoom(obstacle) => {
-                self.searches.forget(unit);
-                if self.release_for(unit, &bid, &lifted) {
-                    self.backlog.remove(unit);
-                } else {
-                    self.park(unit, bid, &lifted, obstacle, Wait::NoRoom);
+        let failure = match fit {
+            Ok(placements) => {
+                if holders.len() > own {
+                    // Others may be able to backfill too.
+                    self.backlog.wake_all();
                 }
+                self.leave_backlog(unit);
+                self.set_want(unit, None);
+                self.drop_hold(Holder::Unit(unit));
+                return self.start_operation(unit, &bid, &placements);
             }
-            Fit::Undecided(obstacle) => self.search_longer(unit, bid, &lifted, obstacle, effort),
+            Err(failure) => failure,
+        };
+        match failure.why {
+            Why::Undecided if self.search_longer(unit, &bid, effort) => return,
+            Why::Undecided => {}
+            _ => self.searches.forget(unit),
         }
+        let cause = self.cause(unit, &bid, &failure);
+        let contests = self.backlog.may_contest(&cause, self.now);
+        if contests
+            && let Some(remedy) =
+                self.lifting(&holders, |engine, lifted| engine.find_remedy(unit, &bid, lifted))
+        {
+            self.leave_backlog(unit);
+            return self.apply_remedy(unit, &bid, remedy);
+        }
+        self.park(unit, bid, &holders, cause, failure.why, contests);
     }
 
-    /// Keeps the placement, unless the bid is only for a hold.
-    fn try_fit(&mut self, bid: &Bid, lifted: &[OccupantId], effort: Effort) -> Fit {
+    fn leave_backlog(&mut self, unit: Unit) {
+        self.backlog.remove(unit);
+        self.searches.forget(unit);
+        self.timers.cancel(&Timer::Contest(Some(unit)));
+    }
+
+    /// Fits the bid within its queue's limits, and keeps the placement.
+    pub(super) fn place(
+        &mut self,
+        bid: &Bid,
+        lifted: &[OccupantId],
+        effort: Effort,
+    ) -> Result<Vec<Placement>, Failure> {
+        let untried = |why| Failure { obstacle: Obstacle::of(&bid.request), why };
         if bid.incomplete.is_some() {
-            return Fit::NoRoom(Obstacle::of(&bid.request));
+            return Err(untried(Why::NoRoom));
         }
-        let mut trial = Trial::without(&mut self.cluster, lifted);
-        let fit = self.placer.fit(&mut trial, &bid.request, effort);
-        trial.commit();
-        fit
+        let books = &self.queues;
+        if let Some(excess) = bid.excesses(&books.tree, &bid.charge).pop() {
+            return Err(untried(Why::Over(excess.into())));
+        }
+        // While other queues wait, members beyond the minimum take their turn with them.
+        let mut extras = if books.tree.others_wait(bid.ticket.queue) { 0 } else { usize::MAX };
+        let (mut scope, mut over): (Option<Vec<NodeId>>, Option<Excess>) = (None, None);
+        loop {
+            let mut trial = Trial::without(&mut self.cluster, lifted);
+            let latitude = Latitude { effort, scope: scope.as_deref(), extras };
+            let placements = match (self.placer.fit(&mut trial, &bid.request, latitude), over) {
+                (Fit::Placed(placements), _) => placements,
+                (_, Some(excess)) => return Err(untried(Why::Over(excess.into()))),
+                (Fit::NoRoom(obstacle), _) => return Err(Failure { obstacle, why: Why::NoRoom }),
+                (Fit::Undecided(obstacle), _) => {
+                    return Err(Failure { obstacle, why: Why::Undecided });
+                }
+            };
+            let Some(excess) =
+                bid.excesses(&books.tree, &books.charge_of_all(&trial, &placements)).pop()
+            else {
+                trial.commit();
+                return Ok(placements);
+            };
+            over = Some(excess.clone());
+            if extras > 0 {
+                extras = extras.min(placements.len()) / 2;
+                continue;
+            }
+            // Its limit on one GPU model may leave it another.
+            let mut nodes = scope.take().unwrap_or_else(|| trial.nodes.by_name().to_vec());
+            let count = nodes.len();
+            let is_spent = |node: NodeId| {
+                let models = books.charges.model(node).zip(excess.measure.model.as_ref());
+                models.is_some_and(|(model, limited)| same_model(model, limited))
+            };
+            nodes.retain(|node| !is_spent(*node));
+            if nodes.len() == count {
+                return Err(untried(Why::Over(excess.into())));
+            }
+            scope = Some(nodes);
+        }
     }
 
     /// Where a request would go if these occupants were gone. Changes nothing.
@@ -88,77 +161,118 @@ impl Engine {
         &mut self,
         request: &Request,
         lifted: &[OccupantId],
-    ) -> Option<Vec<(NodeId, Member)>> {
+    ) -> Option<Vec<Occupant>> {
         let mut trial = Trial::without(&mut self.cluster, lifted);
-        let Fit::Placed(placements) = self.placer.fit(&mut trial, request, Effort::Quick) else {
+        let extras = if request.root.min == 0 { usize::MAX } else { 0 };
+        let latitude = Latitude { extras, ..Latitude::default() };
+        let Fit::Placed(placements) = self.placer.fit(&mut trial, request, latitude) else {
             return None;
         };
-        // The minimum is placed first, and only it deserves a hold.
-        let most = if request.root.min == 0 { usize::MAX } else { request.root.min };
-        let room = placements.iter().take(most).map(|Placement { occupant, .. }| {
-            (trial.occupants[*occupant].node, trial.occupants[*occupant].member.clone())
-        });
-        Some(room.collect())
+        Some(placements.iter().map(|one| trial.occupants[one.occupant].clone()).collect())
     }
 
-    fn search_longer(
-        &mut self,
-        unit: Unit,
-        bid: Bid,
-        lifted: &[OccupantId],
-        obstacle: Obstacle,
-        spent: Effort,
-    ) {
+    /// Returns whether a longer search is to come.
+    fn search_longer(&mut self, unit: Unit, bid: &Bid, spent: Effort) -> bool {
         let (effort, not_before) = self.searches.0.entry(unit).or_default();
         if self.now < *not_before {
             self.timers.set(Timer::Review(unit), *not_before);
         } else if let Some(next) = spent.next() {
             *effort = next;
-            self.hold_for_repair(unit, &bid);
-            self.backlog.enqueue(unit, Ticket { urgency: Urgency::Patient, ..bid.ticket });
-            return;
+            if bid.may_hold {
+                self.hold_for_repair(unit, bid);
+            }
+            self.backlog.enqueue(unit, Ticket { urgency: Urgency::Patient, ..bid.ticket.clone() });
+            return true;
         } else {
             *not_before = self.now + SEARCH_COOLDOWN;
         }
-        self.park(unit, bid, lifted, obstacle, Wait::Undecided);
+        false
+    }
+
+    fn cause(&self, unit: Unit, bid: &Bid, failure: &Failure) -> Cause {
+        let (ticket, tree) = (&bid.ticket, &self.queues.tree);
+        let is_special = ticket.urgency == Urgency::Repair
+            || matches!(failure.why, Why::Undecided)
+            || bid.pods.iter().flatten().any(|pod| self.pods[*pod].nominated.is_some());
+        Cause {
+            obstacle: failure.obstacle.clone(),
+            alone: is_special.then_some(unit),
+            queue: ticket.queue,
+            standing: (ticket.priority.0, bid.preempts, bid.shielded, bid.is_minimum),
+            limited_in: match &failure.why {
+                Why::Over(excess) if excess.ceiling == Ceiling::Reserves => Some(QueueId::ROOT),
+                Why::Over(_) => Some(tree.top_of(ticket.queue)),
+                _ => None,
+            },
+        }
     }
 
     fn park(
         &mut self,
         unit: Unit,
         bid: Bid,
-        lifted: &[OccupantId],
-        obstacle: Obstacle,
-        verdict: fn(crate::Shortfall) -> Wait,
+        holders: &[Holder],
+        cause: Cause,
+        why: Why,
+        contested: bool,
     ) {
-        let is_special =
-            bid.ticket.urgency == Urgency::Repair || self.searches.0.contains_key(&unit);
-        let cause = Cause { obstacle, alone: is_special.then_some(unit) };
         let known =
             bid.incomplete.clone().or_else(|| self.backlog.explanation(unit, &cause, self.now));
         let wait = known.unwrap_or_else(|| {
-            let mut trial = Trial::without(&mut self.cluster, lifted);
-            Arc::new(verdict(self.placer.shortfall(&mut trial, &bid.request)))
+            Arc::new(self.lifting(holders, |engine, lifted| engine.describe(&bid, lifted, &why)))
         });
-        self.hold_for_repair(unit, &bid);
         match unit {
             Unit::Pod(pod) => self.set_wait(pod, &wait),
-            Unit::Gang(gang) => self.set_gang_wait(gang, &bid.pods, &wait),
+            Unit::Gang(gang) => self.set_gang_wait(gang, &bid.real_pods(), &wait),
         }
-        let misinformed = self.backlog.park(unit, bid.ticket, cause, &wait, self.now);
+        let misinformed = self.backlog.park(unit, &bid, cause, &wait, self.now);
         self.touched.extend(misinformed.into_iter().filter(|other| *other != unit));
+        if self.queues.tree.is_active() || !self.means_for(&bid).is_empty() {
+            self.backlog.keep_contesting(unit, contested, self.now);
+            self.schedule_contest();
+        }
+        match why {
+            _ if bid.may_hold => self.hold_for_repair(unit, &bid),
+            Why::Undecided => self.drop_hold(Holder::Unit(unit)),
+            _ => self.hold_for_head(unit, &bid, matches!(why, Why::Over(_))),
+        }
+        let window =
+            self.backfill_window().filter(|window| bid.duration.is_none_or(|own| own > *window));
+        self.touched.extend(window.and_then(|window| self.backlog.shortest_beside(unit, window)));
+    }
+
+    pub(super) fn describe(&mut self, bid: &Bid, lifted: &[OccupantId], why: &Why) -> Wait {
+        let verdict = match why {
+            Why::Over(excess) => return Wait::Queue(QueueWait::Over(Excess::clone(excess))),
+            Why::NoRoom => Wait::NoRoom,
+            Why::Undecided => Wait::Undecided,
+        };
+        verdict(self.placer.shortfall(&mut Trial::without(&mut self.cluster, lifted), &bid.request))
     }
 
     /// Holds as much of what a gang is missing as there is room for, so that strangers cannot
     /// take it piece by piece.
     fn hold_for_repair(&mut self, unit: Unit, bid: &Bid) {
-        if !bid.may_hold {
-            return self.drop_hold(unit);
+        let (holder, queue) = (Holder::Unit(unit), bid.ticket.queue);
+        let missing = bid.request.minimum().into_iter().cloned().collect();
+        let request = Request::flat(missing, 0, bid.request.root.confinement.clone());
+        let heads = self.holds.heads().map(|(head, _)| head).filter(|head| *head != holder);
+        let holders: Vec<_> = heads.chain([holder.clone()]).collect();
+        let room = self.lifting(&holders, |engine, lifted| engine.room_without(&request, lifted));
+        let hold = Hold::new(Purpose::Repair, queue, bid.ticket.priority.0);
+        self.set_hold(holder, hold, room.unwrap_or_default());
+    }
+
+    /// Something has changed that could let a line displace other work.
+    pub(super) fn note_contest_changed(&mut self) {
+        self.backlog.note_contest_changed();
+        self.schedule_contest();
+    }
+
+    pub(super) fn schedule_contest(&mut self) {
+        match self.backlog.next_contest() {
+            Some(time) => self.timers.set(Timer::Contest(None), time),
+            None => self.timers.cancel(&Timer::Contest(None)),
         }
-        let root = &bid.request.root;
-        let missing = bid.request.applicants[..root.min].to_vec();
-        let request = Request::flat(missing, 0, root.confinement.clone());
-        let room = self.room_without(&request, &self.own_hold(unit));
-        self.set_hold(unit, Hold::new(Hold::REPAIR_PRIORITY), room.unwrap_or_default());
     }
 }

@@ -2,7 +2,7 @@
 //! them wakes it, so a deep backlog costs nothing while nothing changes.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,9 +10,11 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use super::Unit;
+use super::review::Bid;
 use crate::model::{Cluster, Member, NodeId, Occupant};
 use crate::object::Key;
 use crate::placement::Obstacle;
+use crate::queues::{QueueId, Tree};
 use crate::{Time, Wait};
 
 /// Past this many changes at once, retrying every line is cheaper than asking each about each.
@@ -21,6 +23,8 @@ const MOST_CHANGES_SIFTED: usize = 64;
 const FRESH: Duration = Duration::from_secs(1);
 /// Explaining visits every node, so a line that keeps failing is explained ever more rarely.
 const REEXPLAIN: std::ops::Range<Duration> = Duration::from_secs(5)..Duration::from_secs(3600);
+/// Choosing victims visits every pod, so a line that finds none looks ever more rarely.
+const RECONTEST: std::ops::Range<Duration> = Duration::from_millis(500)..Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
@@ -30,10 +34,11 @@ pub enum Urgency {
     Patient,
 }
 
-/// Lower goes first.
+/// Within an urgency and a queue, lower goes first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket {
     pub urgency: Urgency,
+    pub queue: QueueId,
     pub priority: Reverse<i32>,
     pub created: Time,
     pub key: Key,
@@ -44,6 +49,11 @@ pub struct Ticket {
 pub struct Cause {
     pub obstacle: Obstacle,
     pub alone: Option<Unit>,
+    pub queue: QueueId,
+    /// Its priority, and whether it preempts, is shielded, and asks for its minimum.
+    pub standing: (i32, bool, bool, bool),
+    /// The top queue under which a refund could bring it within a limit that it is over.
+    pub limited_in: Option<QueueId>,
 }
 
 type Entry = (Ticket, Unit);
@@ -55,6 +65,54 @@ struct Line {
     wait: Arc<Wait>,
     explained: Time,
     patience: Duration,
+    /// Those that have said how long they run, for backfilling.
+    by_duration: BTreeSet<(Duration, Unit)>,
+    /// When it may next look for victims, and the pause after that.
+    next_contest: Time,
+    contest_pause: Duration,
+    /// Until then, no room is held for it.
+    rests_until: Time,
+}
+
+struct Place {
+    ticket: Ticket,
+    line: Option<usize>,
+    duration: Option<Duration>,
+}
+
+/// Entries to be tried, apart for each urgency and queue.
+#[derive(Default)]
+struct Ready(BTreeMap<(Urgency, QueueId), BTreeSet<Entry>>);
+
+impl Ready {
+    fn insert(&mut self, entry: Entry) {
+        self.0.entry((entry.0.urgency, entry.0.queue)).or_default().insert(entry);
+    }
+
+    fn remove(&mut self, entry: &Entry) {
+        let lane = (entry.0.urgency, entry.0.queue);
+        if self.0.get_mut(&lane).is_some_and(|entries| entries.remove(entry) && entries.is_empty())
+        {
+            self.0.remove(&lane);
+        }
+    }
+
+    /// The first entry of the queue that is owed most, within the highest urgency.
+    fn first(&self, tree: &Tree) -> Option<&Entry> {
+        let ((urgency, _), _) = self.0.first_key_value()?;
+        let lanes = self.0.iter().take_while(|((other, _), _)| other == urgency);
+        let (_, entries) = lanes.min_by(|((_, a), ours), ((_, b), theirs)| {
+            let age = |entries: &BTreeSet<Entry>| entries.first().map(|(ticket, _)| ticket.created);
+            tree.order(*a, *b).then_with(|| age(ours).cmp(&age(theirs)))
+        })?;
+        entries.first()
+    }
+}
+
+impl Extend<Entry> for Ready {
+    fn extend<I: IntoIterator<Item = Entry>>(&mut self, entries: I) {
+        entries.into_iter().for_each(|entry| self.insert(entry));
+    }
 }
 
 #[derive(Default)]
@@ -62,6 +120,8 @@ struct Changes {
     /// Nodes that have more room, or are new or changed.
     nodes: BTreeSet<NodeId>,
     pods: Vec<Member>,
+    /// Top queues under which something was refunded.
+    refunds: BTreeSet<QueueId>,
     topology: bool,
     storage: bool,
     everything: bool,
@@ -70,18 +130,22 @@ struct Changes {
 #[derive(Default)]
 pub struct Backlog {
     /// Units to be tried: those that are in no line, and the head of each line that is awake.
-    ready: BTreeSet<Entry>,
-    places: FxHashMap<Unit, (Ticket, Option<usize>)>,
+    ready: Ready,
+    places: FxHashMap<Unit, Place>,
     lines: Slab<Line>,
     by_cause: FxHashMap<Cause, usize>,
     /// Lines that depend on where other pods are.
     sociable: BTreeSet<usize>,
+    /// Lines that may be able to displace other work: those that have looked since the last
+    /// change, and those that are owed a look, by when it is due.
+    contenders: BTreeSet<usize>,
+    owed: BTreeSet<(Time, usize)>,
     changes: Option<Changes>,
 }
 
 impl Backlog {
     pub fn has_work(&self) -> bool {
-        !self.ready.is_empty() || self.changes.is_some()
+        !self.ready.0.is_empty() || self.changes.is_some()
     }
 
     pub fn contains(&self, unit: Unit) -> bool {
@@ -89,43 +153,54 @@ impl Backlog {
     }
 
     /// The unit stays where it is until it is removed, enqueued or parked.
-    pub fn next(&mut self, cluster: &Cluster, any_room_helps: bool) -> Option<(Unit, Urgency)> {
-        if let Some(mut changes) = self.changes.take() {
-            changes.everything |= any_room_helps && !changes.nodes.is_empty();
+    pub fn next(&mut self, cluster: &Cluster, tree: &Tree) -> Option<(Unit, Urgency)> {
+        if let Some(changes) = self.changes.take() {
             self.wake(&changes, cluster);
         }
-        self.ready.first().map(|(ticket, unit)| (*unit, ticket.urgency))
+        self.ready.first(tree).map(|(ticket, unit)| (*unit, ticket.urgency))
+    }
+
+    /// Returns every unit that was in it.
+    pub fn clear(&mut self) -> Vec<Unit> {
+        std::mem::take(self).places.into_keys().collect()
     }
 
     pub fn enqueue(&mut self, unit: Unit, ticket: Ticket) {
         self.remove(unit);
         self.ready.insert((ticket.clone(), unit));
-        self.places.insert(unit, (ticket, None));
+        self.places.insert(unit, Place { ticket, line: None, duration: None });
     }
 
-    pub fn remove(&mut self, unit: Unit) -> Option<Ticket> {
-        let (ticket, place) = self.places.remove(&unit)?;
-        let entry = (ticket, unit);
+    pub fn remove(&mut self, unit: Unit) {
+        let Some(place) = self.places.remove(&unit) else { return };
+        let entry = (place.ticket, unit);
         self.ready.remove(&entry);
-        if let Some(id) = place {
-            let line = &mut self.lines[id];
-            line.entries.remove(&entry);
-            match line.entries.first() {
-                Some(head) => self.ready.extend(line.awake.then(|| head.clone())),
-                None => {
-                    self.by_cause.remove(&self.lines.remove(id).cause);
-                    self.sociable.remove(&id);
-                }
+        let Some(id) = place.line else { return };
+        let line = &mut self.lines[id];
+        line.entries.remove(&entry);
+        if let Some(duration) = place.duration {
+            line.by_duration.remove(&(duration, unit));
+        }
+        match line.entries.first() {
+            Some(head) => self.ready.extend(line.awake.then(|| head.clone())),
+            None => {
+                self.owed.remove(&(line.next_contest, id));
+                self.by_cause.remove(&self.lines.remove(id).cause);
+                self.sociable.remove(&id);
+                self.contenders.remove(&id);
             }
         }
-        Some(entry.0)
+    }
+
+    fn line_of(&self, unit: Unit) -> Option<usize> {
+        self.places.get(&unit)?.line
     }
 
     /// The line's explanation, unless it is time for a new one.
     pub fn explanation(&self, unit: Unit, cause: &Cause, now: Time) -> Option<Arc<Wait>> {
         let id = *self.by_cause.get(cause)?;
         let line = &self.lines[id];
-        let is_newcomer = self.places.get(&unit).is_none_or(|(_, place)| *place != Some(id));
+        let is_newcomer = self.line_of(unit) != Some(id);
         let lasts = if is_newcomer || !line.has_usable_nodes() { FRESH } else { line.patience };
         (now.since(line.explained) < lasts).then(|| line.wait.clone())
     }
@@ -135,7 +210,7 @@ impl Backlog {
     pub fn park(
         &mut self,
         unit: Unit,
-        ticket: Ticket,
+        bid: &Bid,
         cause: Cause,
         wait: &Arc<Wait>,
         now: Time,
@@ -148,6 +223,10 @@ impl Backlog {
                 wait: wait.clone(),
                 explained: now,
                 patience: REEXPLAIN.start,
+                by_duration: BTreeSet::new(),
+                next_contest: now,
+                contest_pause: RECONTEST.start,
+                rests_until: now,
             });
             let likenesses = cause.obstacle.wanted.iter().filter_map(|(_, like, _)| like.as_ref());
             let mut sociable = likenesses.filter(|like| like.is_sociable());
@@ -167,12 +246,74 @@ impl Backlog {
             }
             (line.wait, line.explained) = (wait.clone(), now);
         }
-        if self.places.get(&unit).is_none_or(|(_, place)| *place != Some(id)) {
+        if self.line_of(unit) != Some(id) {
             self.remove(unit);
-            self.lines[id].entries.insert((ticket.clone(), unit));
-            self.places.insert(unit, (ticket, Some(id)));
+            let (line, ticket, duration) = (&mut self.lines[id], bid.ticket.clone(), bid.duration);
+            line.entries.insert((ticket.clone(), unit));
+            line.by_duration.extend(duration.map(|duration| (duration, unit)));
+            self.places.insert(unit, Place { ticket, line: Some(id), duration });
         }
         misinformed
+    }
+
+    /// The unit in the same line that runs for the shortest time, if that is within the window.
+    pub fn shortest_beside(&self, unit: Unit, window: Duration) -> Option<Unit> {
+        let (duration, shortest) = self.lines[self.line_of(unit)?].by_duration.first()?;
+        (*duration <= window).then_some(*shortest)
+    }
+
+    pub fn may_hold(&self, unit: Unit, now: Time) -> bool {
+        self.line_of(unit).is_some_and(|id| self.lines[id].rests_until <= now)
+    }
+
+    pub fn rest(&mut self, unit: Unit, until: Time) {
+        self.line_of(unit).into_iter().for_each(|id| self.lines[id].rests_until = until);
+    }
+
+    pub fn may_contest(&self, cause: &Cause, now: Time) -> bool {
+        self.by_cause.get(cause).is_none_or(|id| self.lines[*id].next_contest <= now)
+    }
+
+    /// The unit's line looks for victims again after a change, or anyway if it has not `looked`.
+    pub fn keep_contesting(&mut self, unit: Unit, looked: bool, now: Time) {
+        let Some(id) = self.line_of(unit) else { return };
+        let line = &mut self.lines[id];
+        if looked {
+            self.owed.remove(&(line.next_contest, id));
+            line.next_contest = now + line.contest_pause;
+            line.contest_pause = (line.contest_pause * 2).min(RECONTEST.end);
+            self.contenders.insert(id);
+        } else if !self.contenders.contains(&id) {
+            self.owed.insert((line.next_contest, id));
+        }
+    }
+
+    pub fn note_contest_changed(&mut self) {
+        let contenders = std::mem::take(&mut self.contenders).into_iter();
+        self.owed.extend(contenders.map(|id| (self.lines[id].next_contest, id)));
+    }
+
+    pub fn next_contest(&self) -> Option<Time> {
+        self.owed.first().map(|(time, _)| *time)
+    }
+
+    pub fn wake_contenders(&mut self, now: Time) {
+        while self.next_contest().is_some_and(|due| due <= now) {
+            let Some((_, id)) = self.owed.pop_first() else { break };
+            self.lines[id].awake = true;
+            self.ready.extend(self.lines[id].entries.first().cloned());
+        }
+    }
+
+    /// For a rare change that could let any line displace other work at once.
+    pub fn contest_anew(&mut self) {
+        self.owed.clear();
+        self.lines.iter_mut().for_each(|(_, line)| line.next_contest = Time::default());
+        self.wake_all();
+    }
+
+    pub fn note_refund(&mut self, top_queue: QueueId) {
+        self.note(|changes| changes.refunds.extend([top_queue]));
     }
 
     fn note(&mut self, record: impl FnOnce(&mut Changes)) {
@@ -217,8 +358,14 @@ impl Backlog {
 
     fn wake(&mut self, changes: &Changes, cluster: &Cluster) {
         let everything = changes.everything || changes.nodes.len() > MOST_CHANGES_SIFTED;
-        let only_pods = !everything && changes.nodes.is_empty() && !changes.storage;
+        let only_pods = !everything
+            && changes.nodes.is_empty()
+            && !changes.storage
+            && changes.refunds.is_empty();
         let mut consider = |line: &mut Line| {
+            if changes.topology {
+                line.rests_until = Time::default();
+            }
             if !line.awake && (everything || line.could_gain(changes, cluster)) {
                 line.awake = true;
                 self.ready.extend(line.entries.first().cloned());
@@ -239,10 +386,16 @@ impl Line {
     }
 
     fn could_gain(&self, changes: &Changes, cluster: &Cluster) -> bool {
+        if let Some(top) = self.cause.limited_in {
+            let is_any = top == QueueId::ROOT || changes.refunds.contains(&QueueId::ROOT);
+            return changes.topology
+                || (is_any && !changes.refunds.is_empty())
+                || changes.refunds.contains(&top);
+        }
         self.cause.obstacle.wanted.iter().any(|(demand, likeness, _)| {
             let mut nodes = changes.nodes.iter().filter_map(|node| cluster.nodes.get(*node));
             let has_room = nodes.any(|node| {
-                (node.copies(demand) > 0 || !self.has_usable_nodes())
+                (node.could_take(demand) || !self.has_usable_nodes())
                     && node.spec.as_ref().is_some_and(|spec| demand.rules.rejection(spec).is_none())
             });
             // Devices that one node gives up may serve another.

@@ -3,10 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use super::PodId;
-use super::gangs::Gang;
+use super::gangs::{Gang, Gangs};
 use super::pods::{Link, PodState, Pods};
 use crate::Wait;
-use crate::object::{GangPolicy, Group, GroupKind, Phase, Policy, Problem};
+use crate::object::{GangPolicy, GroupKind, Phase, Policy, Problem};
 
 pub struct Census {
     pub running: Vec<PodId>,
@@ -16,12 +16,13 @@ pub struct Census {
     pub succeeded: Vec<PodId>,
     /// Members of this run that succeeded and were deleted.
     pub deleted_successes: u32,
+    pub has_been_whole: bool,
     /// The gang's terms, or why it has none.
     pub policy: Result<GangPolicy, Wait>,
 }
 
 impl Census {
-    pub fn take(gang: &Gang, group: Option<&Group>, pods: &Pods) -> Self {
+    pub fn take(gang: &Gang, gangs: &Gangs, pods: &Pods) -> Self {
         let members = current_run(gang, pods);
         let those = |wanted: &dyn Fn(&PodState) -> bool| -> Vec<(PodId, &PodState)> {
             members.iter().filter(|(_, pod)| wanted(pod)).copied().collect()
@@ -51,8 +52,9 @@ impl Census {
             deleted_successes: marked.fold(remembered, u32::max),
             policy: match gang.name.declared_by {
                 None => declared_by_pods(live()),
-                Some(kind) => declared_by_group(kind, gang, group, live()),
+                Some(kind) => declared_by_group(kind, gang, gangs, live()),
             },
+            has_been_whole: gang.whole_at > 0,
             running: ids(&running),
             waiting: ids(&waiting),
         }
@@ -68,8 +70,8 @@ impl Census {
         self.successes(policy).saturating_add(self.running.len() as u32)
     }
 
-    /// How many waiting members must be placed together. Zero once the minimum runs.
-    pub fn required(&self, policy: &GangPolicy) -> usize {
+    /// How many members must run at once, now that some have succeeded.
+    pub fn to_run(&self, policy: &GangPolicy) -> usize {
         let (min, successes) = (policy.min_count.max(1), self.successes(policy));
         let to_run = match policy.progress.and_then(|job| job.completions) {
             Some(completions) => min.min(completions.saturating_sub(successes)),
@@ -77,7 +79,7 @@ impl Census {
             None if self.running.is_empty() => min - successes % min,
             None => min.saturating_sub(successes),
         };
-        (to_run as usize).saturating_sub(self.running.len())
+        to_run as usize
     }
 }
 
@@ -107,11 +109,13 @@ fn invalid(text: String) -> Wait {
 
 fn declared_by_pods<'a>(pods: impl Iterator<Item = &'a PodState>) -> Result<GangPolicy, Wait> {
     let declared: Vec<_> = pods.filter_map(|pod| Some(&pod.link.as_ref()?.declared)).collect();
+    let layout = declared.iter().find_map(|pod| pod.layout.as_deref()).cloned().unwrap_or_default();
     let min_count = agreed("min-count", declared.iter().filter_map(|pod| pod.min_count))?
+        .or((!layout.roles.is_empty()).then_some(1))
         .ok_or_else(|| invalid("no member has the annotation windlass.dev/min-count".into()))?;
     let keys = declared.iter().filter_map(|pod| pod.topology_key.as_ref());
     let topology_key = agreed("topology-key", keys)?.cloned();
-    Ok(GangPolicy { min_count, size: u32::MAX, topology_key, ..GangPolicy::default() })
+    Ok(GangPolicy { min_count, size: u32::MAX, topology_key, progress: None, layout })
 }
 
 fn agreed<T: Ord + Copy + std::fmt::Display>(
@@ -129,19 +133,20 @@ fn agreed<T: Ord + Copy + std::fmt::Display>(
 fn declared_by_group<'a>(
     kind: GroupKind,
     gang: &Gang,
-    group: Option<&Group>,
+    gangs: &Gangs,
     mut members: impl Iterator<Item = &'a PodState>,
 ) -> Result<GangPolicy, Wait> {
     let missing = || Wait::MissingGroup { kind, name: gang.key.name.clone() };
-    let group = group.ok_or_else(missing)?;
+    let group = gangs.root_of(gangs.group_of(gang).ok_or_else(missing)?)?;
     let name = &gang.key.name;
     let misfit = members.find_map(|pod| match group.priority {
-        _ if kind == GroupKind::Native && !pod.ours => Some("different schedulers"),
+        _ if kind.is_native() && !pod.ours => Some("different schedulers"),
         Some(priority) if priority != pod.priority => Some("a priority other than the group's"),
         _ => None,
     });
     match (&group.policy, misfit) {
         (_, Some(misfit)) => Err(invalid(format!("members of {kind} {name} have {misfit}"))),
+        _ if kind == GroupKind::Composite => gangs.policy_of_tree(group),
         (Policy::Gang(policy), _) => Ok(policy.clone()),
         (Policy::Broken(problem), _) => Err(Wait::Problem(problem.clone())),
         (Policy::Independent, _) => Err(missing()),

@@ -47,6 +47,7 @@ impl Engine {
 
     pub(super) fn change_inventory(&mut self, change: impl FnOnce(&mut Inventory) -> Touched) {
         let touched = self.cluster.change_inventory(change);
+        self.queues.nodes_changed = true;
         self.note_devices(&touched);
         self.touched.extend(self.operations.keys());
         for pod in std::mem::take(&mut self.claims.objected) {

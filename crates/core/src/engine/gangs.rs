@@ -1,6 +1,6 @@
 //! Gangs: who belongs to each, the objects that declare them, and what they have lost.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
@@ -32,21 +32,22 @@ pub struct Gang {
     /// The highest minimum that we have seen it meet in this run.
     pub whole_at: u32,
     pub shortage: Option<Shortage>,
-    /// Its members are being evicted.
-    pub releasing: bool,
+    /// It has lost members to preemption since it was last whole.
+    pub preempted: bool,
     /// For a native group's status.
     pub progress: Option<Progress>,
 }
 
 pub struct Vacancy {
     pub member: Member,
+    pub role: Option<Name>,
     pub node: Option<Name>,
 }
 
 pub struct Shortage {
-    /// Holds expire then.
+    /// Holds expire then, and it can be released.
     pub grace_ends: Time,
-    pub release_after: Time,
+    pub awaits_stage: bool,
     pub announced: bool,
 }
 
@@ -66,8 +67,10 @@ pub enum Freshness {
 #[derive(Default)]
 pub struct Gangs {
     states: FxHashMap<GangId, Gang>,
-    ids: FxHashMap<(Name, GangName), GangId>,
+    ids: BTreeMap<(Name, GangName), GangId>,
     pub groups: FxHashMap<(GroupKind, Key), Group>,
+    /// Native and composite groups, by their parent's key.
+    pub by_parent: BTreeSet<(Key, GroupKind, Name)>,
     last_id: u64,
 }
 
@@ -96,11 +99,46 @@ impl Gangs {
 
     pub fn group_of(&self, gang: &Gang) -> Option<&Group> {
         let group = self.groups.get(&(gang.name.declared_by?, gang.key.clone()));
-        group.filter(|group| name_of(group) == gang.name)
+        group.filter(|group| group.kind != GroupKind::Job || group.uid == gang.name.run)
     }
 
-    fn declared_by(&self, group: &Group) -> Option<GangId> {
-        self.ids.get(&(group.key.namespace.clone(), name_of(group))).copied()
+    pub fn iter(&self) -> impl Iterator<Item = &Gang> {
+        self.ids.values().map(|id| &self[*id])
+    }
+
+    /// The newest gang of that name, however it is declared.
+    pub fn find(&self, key: &Key) -> Option<GangId> {
+        self.ids.values().copied().filter(|id| self[*id].key == *key).max()
+    }
+
+    /// Every run of the gangs of this kind with this name, or with any name.
+    fn declared_by(&self, kind: GroupKind, namespace: &Name, name: Option<&Name>) -> Vec<GangId> {
+        let first = GangName {
+            declared_by: Some(kind),
+            name: name.cloned().unwrap_or_default(),
+            run: Name::default(),
+        };
+        let found =
+            self.ids.range((namespace.clone(), first)..).take_while(|((within, gang), _)| {
+                within == namespace
+                    && gang.declared_by == Some(kind)
+                    && name.is_none_or(|name| gang.name == *name)
+            });
+        found.map(|(_, id)| *id).collect()
+    }
+
+    /// A pod names its PodGroup, but belongs to the gang at the root of that group's tree.
+    fn resolve(&self, namespace: &Name, name: &GangName) -> GangName {
+        let key = || (GroupKind::Native, Key::new(namespace.clone(), name.name.clone()));
+        let group = (name.declared_by == Some(GroupKind::Native)).then(|| self.groups.get(&key()));
+        match group.flatten().and_then(|group| self.root_of(group).ok()) {
+            Some(root) => GangName {
+                declared_by: Some(root.kind),
+                name: root.key.name.clone(),
+                ..name.clone()
+            },
+            None => name.clone(),
+        }
     }
 
     fn find_or_create(&mut self, namespace: &Name, name: &GangName) -> GangId {
@@ -119,7 +157,7 @@ impl Gangs {
             deleted_successes_owner: None,
             whole_at: 0,
             shortage: None,
-            releasing: false,
+            preempted: false,
             progress: None,
         };
         gang.independent = self.group_of(&gang).is_some_and(is_independent);
@@ -131,32 +169,54 @@ impl Gangs {
     }
 }
 
-fn name_of(group: &Group) -> GangName {
-    let run = if group.kind == GroupKind::Job { group.uid.clone() } else { Name::default() };
-    GangName { declared_by: Some(group.kind), name: group.key.name.clone(), run }
-}
-
 fn is_independent(group: &Group) -> bool {
     group.policy == Policy::Independent
 }
 
 impl Engine {
-    pub(super) fn apply_group(&mut self, group: Group) {
-        let gang = self.gangs.declared_by(&group);
-        let (independent, index) = (is_independent(&group), (group.kind, group.key.clone()));
-        let unchanged = self.gangs.groups.get(&index).is_some_and(|old| {
-            (&old.uid, &old.policy, old.priority) == (&group.uid, &group.policy, group.priority)
-        });
-        self.gangs.groups.insert(index, group);
-        if let Some(gang) = gang.filter(|_| !unchanged) {
-            self.set_independent(gang, independent);
+    pub(super) fn change_group(&mut self, kind: GroupKind, key: &Key, new: Option<Group>) {
+        let queue_changed = self.book_group(kind, key, new.as_ref());
+        let old = self.gangs.groups.remove(&(kind, key.clone()));
+        let terms = |group: &Group| Group { condition: None, ..group.clone() };
+        let unchanged = old.as_ref().map(terms) == new.as_ref().map(terms);
+        let child = |group: &Option<Group>| {
+            let parent = Key::new(key.namespace.clone(), group.as_ref()?.context.parent.clone()?);
+            Some((parent, kind, key.name.clone()))
+        };
+        let (was_child, is_child) = (child(&old), child(&new));
+        let is_in_tree = kind == GroupKind::Composite || was_child.is_some() || is_child.is_some();
+        if let Some(entry) = was_child {
+            self.gangs.by_parent.remove(&entry);
+        }
+        self.gangs.by_parent.extend(is_child);
+        self.gangs.groups.extend(new.map(|group| ((kind, key.clone()), group)));
+        if unchanged {
+            return;
+        }
+        if is_in_tree {
+            self.regroup(&key.namespace);
+        }
+        for id in self.gangs.declared_by(kind, &key.namespace, Some(&key.name)) {
+            let gang = &self.gangs[id];
+            self.set_independent(
+                id,
+                self.gangs.group_of(gang).map_or(gang.independent, is_independent),
+            );
+            if queue_changed {
+                self.gangs[id].members.clone().into_iter().for_each(|pod| self.touch_pod(pod));
+            }
         }
     }
 
-    pub(super) fn remove_group(&mut self, kind: GroupKind, key: &Key) {
-        let group = self.gangs.groups.remove(&(kind, key.clone()));
-        if let Some(gang) = group.and_then(|group| self.gangs.declared_by(&group)) {
-            self.touched.insert(Unit::Gang(gang));
+    /// A tree of groups has changed, so pods may belong under another root.
+    fn regroup(&mut self, namespace: &Name) {
+        let kinds = [GroupKind::Native, GroupKind::Composite];
+        for id in kinds.map(|kind| self.gangs.declared_by(kind, namespace, None)).concat() {
+            self.touched.insert(Unit::Gang(id));
+            for pod in self.gangs.get(id).map(|gang| gang.members.clone()).unwrap_or_default() {
+                self.link(pod, self.pods[pod].link.as_ref().map(|link| link.declared.clone()));
+                self.touch_pod(pod);
+            }
         }
     }
 
@@ -169,8 +229,10 @@ impl Engine {
 
     pub(super) fn link(&mut self, id: PodId, membership: Option<Membership>) {
         let pod = &mut self.pods[id];
+        let namespace = pod.reference.key.namespace.clone();
+        let name = membership.as_ref().map(|new| self.gangs.resolve(&namespace, &new.gang));
         if let (Some(link), Some(new)) = (&mut pod.link, &membership)
-            && link.declared.gang == new.gang
+            && Some(&self.gangs[link.gang].name) == name.as_ref()
         {
             // What we have bound or marked counts before the watch echoes it.
             let (old, marks) = (link.declared.marks, new.marks);
@@ -181,13 +243,21 @@ impl Engine {
             return;
         }
         self.unlink(id);
-        let (pod, Some(declared)) = (&mut self.pods[id], membership) else { return };
-        let gang_id = self.gangs.find_or_create(&pod.reference.key.namespace, &declared.gang);
+        let (pod, Some((declared, name))) = (&mut self.pods[id], membership.zip(name)) else {
+            return;
+        };
+        let gang_id = self.gangs.find_or_create(&namespace, &name);
         let finished = match pod.phase {
             Phase::Succeeded { finished: Some(finished) } => finished,
             _ => pod.created,
         };
-        pod.link = Some(Box::new(Link { gang: gang_id, declared, finished, credited: false }));
+        pod.link = Some(Box::new(Link {
+            gang: gang_id,
+            declared,
+            finished,
+            credited: false,
+            stake: None,
+        }));
         let gang = &mut self.gangs[gang_id];
         gang.members.insert(id);
         gang.freshness = match gang.freshness {
@@ -237,8 +307,9 @@ impl Engine {
             let node = seated.map(|seated| self.cluster.nodes[seated.node].name.clone());
             // Its successor's claims may be new ones.
             let gang = link.gang;
-            let member = Member { mounts: None, ..self.device_stand_in(id) };
-            self.gangs[gang].vacancies.push_front(Vacancy { member, node });
+            let member = self.device_stand_in(id).stand_in();
+            let role = self.pods[id].role().cloned();
+            self.gangs[gang].vacancies.push_front(Vacancy { member, role, node });
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Applies watch events to the model, and notes whom each could help.
 
-use super::{Engine, Unit};
-use crate::object::{Key, Kind, Node, Object};
+use super::Engine;
+use super::holds::Holder;
+use crate::object::{DisruptionBudget, Key, Kind, Node, Object};
 use crate::{Preparation, Wait};
 
 impl Engine {
@@ -13,7 +14,9 @@ impl Engine {
         match object {
             Object::Pod(pod) => self.apply_pod(*pod),
             Object::Node(node) => self.change_node(&key, Some(node)),
-            Object::Group(group) => self.apply_group(group),
+            Object::Group(group) => self.change_group(group.kind, &key, Some(group)),
+            Object::Queue(queue) => self.queues.apply(queue),
+            Object::DisruptionBudget(budget) => self.change_budget(&key, Some(budget)),
             Object::Namespace(namespace) => {
                 if self.cluster.neighbours.set_namespace(namespace.name, Some(namespace.labels)) {
                     self.backlog.wake_all();
@@ -28,7 +31,9 @@ impl Engine {
         match kind {
             Kind::Pod => self.pods.find(key).into_iter().for_each(|id| self.remove_pod(id)),
             Kind::Node => self.change_node(key, None),
-            Kind::Group(kind) => self.remove_group(kind, key),
+            Kind::Group(kind) => self.change_group(kind, key, None),
+            Kind::Queue => self.queues.remove(&key.name),
+            Kind::DisruptionBudget => self.change_budget(key, None),
             Kind::Namespace => drop(self.cluster.neighbours.set_namespace(key.name.clone(), None)),
             _ if kind.is_about_devices() => self.change_devices(kind, key, None),
             storage => self.change_storage(storage, key, None),
@@ -42,6 +47,8 @@ impl Engine {
             Kind::Namespace => {
                 self.cluster.neighbours.namespaces().cloned().map(Key::global).collect()
             }
+            Kind::Queue => self.queues.names().cloned().map(Key::global).collect(),
+            Kind::DisruptionBudget => self.budgets.keys().cloned().collect(),
             Kind::Group(kind) => {
                 let groups = self.gangs.groups.values().filter(|group| group.kind == kind);
                 groups.map(|group| group.key.clone()).collect()
@@ -61,24 +68,36 @@ impl Engine {
         }
     }
 
+    fn change_budget(&mut self, key: &Key, budget: Option<DisruptionBudget>) {
+        self.budgets.set(key, budget);
+        self.note_contest_changed();
+    }
+
     fn change_node(&mut self, key: &Key, node: Option<Node>) {
         let was_in_outage = self.is_in_outage();
         match node {
             Some(node) => {
                 if let Some(changed) = self.cluster.apply_node(node) {
                     self.backlog.note_topology(Some(changed));
+                    self.queues.nodes_changed = true;
                 }
             }
             None if self.cluster.nodes.remove(&key.name) => {
                 self.backlog.note_topology(None);
                 // Room that was reserved or held there must be found elsewhere.
-                let gangs = self.holds.keys().filter(|unit| matches!(unit, Unit::Gang(_)));
-                self.touched.extend(self.operations.keys().chain(gangs));
+                self.queues.nodes_changed = true;
+                let heads: Vec<_> = self.holds.heads().map(|(holder, _)| holder).collect();
+                heads.into_iter().for_each(|head| self.drop_hold(head));
+                let holders = self.holds.holders().filter_map(|holder| match holder {
+                    Holder::Unit(unit) => Some(unit),
+                    Holder::Heirs(_) => None,
+                });
+                self.touched.extend(self.operations.keys().chain(holders));
             }
             None => {}
         }
         if was_in_outage && !self.is_in_outage() {
-            self.backlog.wake_all();
+            self.backlog.contest_anew();
         }
     }
 

@@ -2,20 +2,30 @@
 
 mod attempt;
 mod backlog;
+mod books;
+mod budgets;
 mod census;
 mod claims;
+mod composite;
+mod evictions;
 mod gangs;
+mod head;
 mod holds;
 mod ingest;
+mod levels;
 mod operations;
 mod outbox;
 mod pods;
-mod release;
+mod remedies;
 mod repair;
 mod reports;
 mod reservations;
 mod review;
+mod roles;
+mod survey;
+mod tenancy;
 mod timers;
+mod victims;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,7 +39,7 @@ use crate::{Action, ActionId, Event, Time, Wait};
 use attempt::Searches;
 use backlog::Backlog;
 use gangs::{GangId, Gangs};
-use holds::Hold;
+use holds::{Holder, Holds};
 use operations::Operation;
 use outbox::Outbox;
 use pods::{PodId, Pods};
@@ -49,6 +59,10 @@ pub struct Settings {
     /// How long room is held for a gang below its minimum, after which it can be released.
     /// `None` turns both off, for models of other schedulers.
     pub repair_grace: Option<Duration>,
+    /// Hold room for the gang at the head of each queue. Off in models of other schedulers.
+    pub head_holds: bool,
+    /// Choose victims for the least work lost. Without this, preemption works as upstream's does.
+    pub least_loss: bool,
     pub scorer: Box<dyn Scorer>,
 }
 
@@ -59,6 +73,8 @@ impl Default for Settings {
             max_reports: 32,
             announce_bindings: true,
             repair_grace: Some(Duration::from_secs(300)),
+            head_holds: true,
+            least_loss: true,
             scorer: Box::new(Packing),
         }
     }
@@ -75,15 +91,24 @@ pub struct Engine {
     now: Time,
     announce_bindings: bool,
     repair_grace: Option<Duration>,
+    head_holds: bool,
+    least_loss: bool,
     cluster: Cluster,
+    levels: levels::Levels,
+    queues: books::Books,
+    tenancies: tenancy::Tenancies,
+    budgets: budgets::Budgets,
+    evictions: evictions::Evictions,
     placer: Placer,
     pods: Pods,
     gangs: Gangs,
     claims: reservations::Claims,
     backlog: Backlog,
     searches: Searches,
-    holds: BTreeMap<Unit, Hold>,
+    holds: Holds,
     operations: BTreeMap<Unit, Operation>,
+    /// Pods that must leave, each with a unit that waits for it.
+    awaited: BTreeSet<(PodId, Unit)>,
     /// Gangs that other work may displace.
     releasable: BTreeSet<GangId>,
     /// Units that something has happened to since the last poll.
@@ -101,14 +126,22 @@ impl Engine {
             now: Time::default(),
             announce_bindings: settings.announce_bindings,
             repair_grace: settings.repair_grace,
+            head_holds: settings.head_holds,
+            least_loss: settings.least_loss,
             cluster: Cluster::default(),
+            levels: Default::default(),
+            queues: Default::default(),
+            tenancies: Default::default(),
+            budgets: Default::default(),
+            evictions: Default::default(),
+            awaited: BTreeSet::new(),
             placer: Placer::new(settings.scorer),
             pods: Pods::default(),
             gangs: Gangs::default(),
             claims: reservations::Claims::default(),
             backlog: Backlog::default(),
             searches: Searches::default(),
-            holds: BTreeMap::new(),
+            holds: Holds::default(),
             operations: BTreeMap::new(),
             releasable: BTreeSet::new(),
             touched: BTreeSet::new(),
@@ -138,6 +171,7 @@ impl Engine {
         if !self.lists.is_empty() {
             return actions;
         }
+        self.refresh_books();
         while let Some(timer) = self.timers.pop_due(now) {
             self.fire(timer);
         }
@@ -145,8 +179,11 @@ impl Engine {
         if self.winding_down {
             return actions;
         }
-        for _ in 0..ATTEMPTS_PER_POLL {
+        for round in 0..ATTEMPTS_PER_POLL {
             self.review_touched();
+            if round == 0 && self.backlog.has_work() {
+                self.queues.tree.refresh_shares(now);
+            }
             let tried_more = self.outbox.has_urgent_room() && self.attempt_next();
             self.send_urgent(&mut actions);
             if !tried_more {
@@ -170,7 +207,7 @@ impl Engine {
             return self.timers.next_where(|timer| matches!(timer, Timer::Resend(_)));
         }
         let can_attempt = self.outbox.has_urgent_room() && self.backlog.has_work();
-        if can_attempt || !self.touched.is_empty() {
+        if can_attempt || !self.touched.is_empty() || self.queues.is_stale() {
             return Some(self.now);
         }
         let times = [self.timers.next_where(|_| true), self.outbox.next_report()];
@@ -196,6 +233,18 @@ impl Engine {
         match timer {
             Timer::Review(unit) | Timer::Deadline(unit) => drop(self.touched.insert(unit)),
             Timer::Grace(gang) => drop(self.touched.insert(Unit::Gang(gang))),
+            Timer::HoldEnds(holder) => self.end_hold(holder),
+            Timer::Contest(Some(_)) => self.backlog.contest_anew(),
+            Timer::Contest(None) => {
+                self.backlog.wake_contenders(self.now);
+                self.schedule_contest();
+            }
+            Timer::Respite => {
+                self.backlog.contest_anew();
+                self.drain();
+            }
+            Timer::Drain => self.drain(),
+            Timer::QueueStatus => self.report_queues(),
             Timer::Backoff(pod) => self.end_backoff(pod),
             Timer::Claim(key) => self.reconcile_claim(&key),
             Timer::Resend(task) => self.outbox.push_urgent(task),
@@ -218,7 +267,9 @@ impl Engine {
     /// Drops all that is kept for a unit that no longer exists.
     fn forget(&mut self, unit: Unit) {
         self.end_operation(unit);
-        self.drop_hold(unit);
+        self.set_want(unit, None);
+        self.drop_hold(Holder::Unit(unit));
+        self.timers.cancel(&Timer::Contest(Some(unit)));
         self.backlog.remove(unit);
         self.searches.forget(unit);
         self.touched.remove(&unit);

@@ -10,7 +10,7 @@ use super::outbox::Task;
 use super::pods::{PodState, Seat};
 use super::review::Bid;
 use super::timers::Timer;
-use super::{Engine, GangId, PodId, Unit};
+use super::{Engine, PodId, Unit};
 use crate::model::VolumeSource;
 use crate::object::{Key, Name};
 use crate::placement::{Effort, Placement};
@@ -35,9 +35,7 @@ pub enum Stage {
 }
 
 pub struct Evictions {
-    pub beneficiary: Key,
-    gangs: Vec<GangId>,
-    pub remaining: BTreeSet<PodId>,
+    remaining: BTreeSet<PodId>,
     /// The device claims of the victims that have left, each with its pod's UID.
     releasing: Vec<(Key, Name)>,
 }
@@ -46,8 +44,16 @@ impl Engine {
     pub(super) fn start_operation(&mut self, unit: Unit, bid: &Bid, placements: &[Placement]) {
         let (mut pods, mut claims) = (Vec::new(), BTreeMap::new());
         for Placement { applicant, occupant } in placements {
-            let id = bid.pods[*applicant];
-            self.pods[id].seat = Seat::Reserved(*occupant);
+            let Some(id) = bid.pods[*applicant] else {
+                // Once the gang has started, its review holds this room for the later stage.
+                self.cluster.remove(*occupant);
+                continue;
+            };
+            let (pod, queue) = (&mut self.pods[id], &self.queues.tree[bid.ticket.queue].name);
+            pod.standing.charged_to = self.queues.tree.is_active().then(|| queue.clone());
+            (pod.seat, pod.standing.started) = (Seat::Reserved(*occupant), Some(self.now));
+            self.sync_tenancy(id);
+            self.release_heirs_room(id);
             let occupant = &self.cluster.occupants[*occupant];
             self.backlog.note_arrival(&occupant.member);
             let plan = occupant.volumes.iter().cloned();
@@ -71,7 +77,7 @@ impl Engine {
         for id in pods {
             let pod = &mut self.pods[*id];
             let Seat::Reserved(occupant) = pod.seat else { continue };
-            (pod.seat, pod.wait) = (Seat::Binding(occupant), None);
+            (pod.seat, pod.wait, pod.nomination) = (Seat::Binding(occupant), None, None);
             if let Some(link) = &mut pod.link {
                 link.declared.marks.started_with = bid.min_count;
             }
@@ -85,27 +91,19 @@ impl Engine {
         }
     }
 
-    pub(super) fn start_evictions(
+    pub(super) fn await_evictions(
         &mut self,
         unit: Unit,
         bid: &Bid,
-        victims: Vec<(GangId, Vec<PodId>)>,
+        remaining: BTreeSet<PodId>,
+        nominations: Vec<(PodId, Name)>,
     ) {
-        let (gangs, pods): (Vec<_>, Vec<_>) = victims.into_iter().unzip();
-        for gang in &gangs {
-            self.gangs[*gang].releasing = true;
-            self.releasable.remove(gang);
-            self.backlog.remove(Unit::Gang(*gang));
+        self.awaited.extend(remaining.iter().map(|pod| (*pod, unit)));
+        let stage = Stage::Evict(Evictions { remaining, releasing: Vec::new() });
+        self.begin(unit, stage, bid.real_pods(), Preparation::Evictions);
+        for (pod, node) in nominations {
+            self.nominate(pod, node);
         }
-        let remaining: BTreeSet<PodId> = pods.into_iter().flatten().collect();
-        remaining.iter().for_each(|pod| self.outbox.push_urgent(Task::Evict(unit, *pod)));
-        let evictions = Evictions {
-            beneficiary: bid.ticket.key.clone(),
-            gangs,
-            remaining,
-            releasing: Vec::new(),
-        };
-        self.begin(unit, Stage::Evict(evictions), bid.pods.clone(), Preparation::Evictions);
     }
 
     fn begin(&mut self, unit: Unit, stage: Stage, pods: Vec<PodId>, preparation: Preparation) {
@@ -123,6 +121,12 @@ impl Engine {
         let mut stuck = Vec::new();
         let is_over = match &mut operation.stage {
             Stage::Evict(evictions) => {
+                for pod in evictions.remaining.iter().filter(|_| is_late) {
+                    let seat = self.pods.get(*pod).and_then(|pod| pod.seat.occupant());
+                    seat.and_then(|id| self.tenancies.get_mut(id))
+                        .into_iter()
+                        .for_each(|it| it.stuck = true);
+                }
                 let releasing = evictions.remaining.is_empty().then(|| evictions.releasing.clone());
                 releasing.is_some_and(|claims| !claims.iter().any(|claim| self.is_releasing(claim)))
             }
@@ -155,11 +159,6 @@ impl Engine {
                 .for_each(|pod| self.back_off(pod, Wait::Preparing(Preparation::Volumes)));
             // At once, so that nobody takes the room in between.
             self.attempt(unit, Effort::Quick);
-            if let Unit::Pod(_) = unit
-                && !self.operations.contains_key(&unit)
-            {
-                self.drop_hold(unit);
-            }
         }
     }
 
@@ -174,33 +173,29 @@ impl Engine {
             pod.favourite = Some(self.cluster.nodes[node].name.clone());
             self.unseat(id);
         }
-        let Stage::Evict(evictions) = operation.stage else { return };
-        for id in evictions.gangs {
-            let Some(gang) = self.gangs.get_mut(id) else { continue };
-            gang.releasing = false;
-            if let Some((shortage, grace)) = gang.shortage.as_mut().zip(self.repair_grace) {
-                shortage.release_after = self.now + grace;
+        if let Stage::Evict(evictions) = operation.stage {
+            for pod in evictions.remaining {
+                self.awaited.remove(&(pod, unit));
             }
-            self.touched.insert(Unit::Gang(id));
         }
-        // Releases take turns.
-        self.backlog.wake_all();
     }
 
     /// The pod has left its node, or its eviction was refused.
-    pub(super) fn note_victim_gone(&mut self, pod: PodId) {
-        for (unit, operation) in &mut self.operations {
-            if let Stage::Evict(evictions) = &mut operation.stage
-                && evictions.remaining.remove(&pod)
-            {
-                if let Some(PodState { seat: Seat::None, member, reference, .. }) =
-                    self.pods.get(pod)
-                {
-                    let claims = member.claim_keys().into_iter();
-                    evictions.releasing.extend(claims.map(|key| (key, reference.uid.clone())));
-                }
-                self.touched.insert(*unit);
+    pub(super) fn stop_awaiting(&mut self, pod: PodId) {
+        let from = self.awaited.range((pod, Unit::Pod(PodId::FIRST))..);
+        for entry in from.take_while(|(awaited, _)| *awaited == pod).copied().collect::<Vec<_>>() {
+            self.awaited.remove(&entry);
+            let Some(Stage::Evict(evictions)) =
+                self.operations.get_mut(&entry.1).map(|op| &mut op.stage)
+            else {
+                continue;
+            };
+            evictions.remaining.remove(&pod);
+            if let Some(PodState { seat: Seat::None, member, reference, .. }) = self.pods.get(pod) {
+                let claims = member.claim_keys().into_iter();
+                evictions.releasing.extend(claims.map(|key| (key, reference.uid.clone())));
             }
+            self.touched.insert(entry.1);
         }
     }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::{GangId, PodId, Unit};
-use crate::object::{Key, Name};
-use crate::{ActionId, Notice, Time};
+use crate::object::{GroupKind, Key, Name};
+use crate::{Action, ActionId, Notice, Time};
 
 /// Reports that have waited this long go out one at a time beside urgent writes.
 const OVERDUE: Duration = Duration::from_secs(10);
@@ -21,16 +21,19 @@ pub enum Task {
     PrepareVolume(Unit, Key),
     WriteClaim(Key),
     DescribeDevices(PodId),
-    Evict(Unit, PodId),
+    Evict(PodId),
     ReadGroup(GangId),
     Mark(PodId),
     ReportWait(PodId),
     ReportGroup(GangId),
+    ReportDisruption(GroupKind, Key),
+    ReportQueue(Name),
+    Admit(GroupKind, Key),
     Notify(PodId, Box<Notice>),
 }
 
 impl Task {
-    pub fn is_urgent(&self) -> bool {
+    fn is_urgent(&self) -> bool {
         matches!(
             self,
             Self::Bind(_)
@@ -48,8 +51,8 @@ pub struct Outbox {
     /// By when they are due, then in order of arrival.
     reports: BTreeMap<(Time, u64), Task>,
     report_slots: FxHashMap<Task, (Time, u64)>,
-    /// With the message that a report carries.
-    in_flight: FxHashMap<ActionId, (Task, Option<Name>)>,
+    /// With the action itself, if it is a report.
+    in_flight: FxHashMap<ActionId, (Task, Option<Box<Action>>)>,
     failures: FxHashMap<Task, u32>,
     urgent_in_flight: usize,
     max_urgent: usize,
@@ -125,17 +128,17 @@ impl Outbox {
         Some(task)
     }
 
-    pub fn launch(&mut self, task: Task, message: Option<Name>) -> ActionId {
+    pub fn launch(&mut self, task: Task, report: Option<Box<Action>>) -> ActionId {
         self.last_id += 1;
         self.urgent_in_flight += usize::from(task.is_urgent());
-        self.in_flight.insert(ActionId(self.last_id), (task, message));
+        self.in_flight.insert(ActionId(self.last_id), (task, report));
         ActionId(self.last_id)
     }
 
-    pub fn land(&mut self, id: ActionId) -> Option<(Task, Option<Name>)> {
-        let (task, message) = self.in_flight.remove(&id)?;
+    pub fn land(&mut self, id: ActionId) -> Option<(Task, Option<Box<Action>>)> {
+        let (task, report) = self.in_flight.remove(&id)?;
         self.urgent_in_flight -= usize::from(task.is_urgent());
-        Some((task, message))
+        Some((task, report))
     }
 
     /// Counts a failure of a task that will be sent again, and returns how many it has had.

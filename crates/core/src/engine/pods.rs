@@ -6,13 +6,16 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::holds::Hold;
+use super::evictions::Doom;
+use super::holds::{Hold, Holder, Purpose};
 use super::outbox::Task;
+use super::tenancy::Stake;
 use super::timers::{Timer, backoff};
 use super::{Engine, GangId, Unit};
 use crate::intern::{Interned, Interner};
 use crate::model::{Identity, Member, Occupant, OccupantId, Presence};
-use crate::object::{Key, Membership, Name, Owner, Phase, Pod, Problem};
+use crate::object::{GroupKind, Key, Membership, Name, Owner, Phase, Pod, Problem, Standing};
+use crate::queues::QueueId;
 use crate::{Notice, Reference, Time, Wait};
 
 /// Never reused, and in order of arrival.
@@ -59,8 +62,14 @@ pub struct PodState {
     pub terminating: bool,
     pub protected: bool,
     pub seat: Seat,
-    /// The node to try first.
+    pub standing: Standing,
+    /// We have decided to evict it.
+    pub doom: Option<Box<Doom>>,
+    /// The node on which its volumes or devices were prepared.
     pub favourite: Option<Name>,
+    /// The node in its status, and the one that should be there.
+    pub nominated: Option<Name>,
+    pub nomination: Option<Name>,
     pub wait: Option<Arc<Wait>>,
     pub reported: Option<Name>,
     /// Writes for it that have failed in a row.
@@ -75,6 +84,7 @@ pub struct Link {
     pub finished: Time,
     /// It succeeded in the gang's current run.
     pub credited: bool,
+    pub stake: Option<Arc<Stake>>,
 }
 
 impl PodState {
@@ -87,24 +97,34 @@ impl PodState {
     }
 
     pub fn is_running(&self) -> bool {
-        self.is_live() && matches!(self.seat, Seat::Binding(_) | Seat::Bound(_))
+        self.is_live()
+            && self.doom.is_none()
+            && matches!(self.seat, Seat::Binding(_) | Seat::Bound(_))
     }
 
     pub fn is_waiting(&self) -> bool {
-        self.ours && self.is_live() && !self.is_running()
+        self.ours && self.is_live() && matches!(self.seat, Seat::None | Seat::Reserved(_))
     }
 
     pub fn gang(&self) -> Option<GangId> {
         self.link.as_ref().map(|link| link.gang)
     }
 
+    /// Under a composite, each PodGroup is a role.
+    pub fn role(&self) -> Option<&Name> {
+        let declared = &self.link.as_ref()?.declared;
+        let is_native = declared.gang.declared_by == Some(GroupKind::Native);
+        declared.role.as_ref().or(is_native.then_some(&declared.gang.name))
+    }
+
     /// Everything whose change is a reason to decide again.
     fn decisive(&self) -> impl PartialEq + use<> {
-        let link = self
-            .link
-            .as_ref()
-            .map(|link| (link.gang, link.declared.min_count, link.declared.topology_key.clone()));
-        let state = (self.is_running(), self.terminating, self.phase.is_terminal(), self.gated);
+        let link = self.link.as_ref().map(|link| {
+            (link.gang, Membership { marks: Default::default(), ..link.declared.clone() })
+        });
+        let standing = Standing { charged_to: None, started: None, ..self.standing.clone() };
+        let state =
+            (self.is_running(), self.terminating, self.phase.is_terminal(), self.gated, standing);
         (self.member.clone(), self.problem.clone(), self.owner.clone(), self.protected, link, state)
     }
 }
@@ -148,6 +168,12 @@ impl Pods {
 
     pub fn iter(&self) -> impl Iterator<Item = &PodState> {
         self.states.values().map(|pod| &**pod)
+    }
+
+    pub fn ids(&self) -> Vec<PodId> {
+        let mut ids: Vec<_> = self.states.keys().copied().collect();
+        ids.sort();
+        ids
     }
 
     pub fn len(&self) -> usize {
@@ -196,13 +222,14 @@ impl Engine {
             self.note_departure(id, known.is_some());
         }
         self.seat_as_reported(id, node.as_ref());
+        self.sync_tenancy(id);
         if was_waiting && node.is_some() {
             self.audit(id);
         }
         let member = self.pods[id].member.clone();
         self.pods.index_claims(id, &member, self.pods[id].is_unbound());
         self.index_device_claims(id, &member, self.pods[id].is_unbound());
-        if !self.pods[id].ours {
+        if !self.pods[id].ours && (known.is_some() || node.is_none()) {
             self.honour_nomination(id);
         }
         if before.is_none_or(|before| before != self.pods[id].decisive()) {
@@ -229,7 +256,11 @@ impl Engine {
             terminating: pod.terminating,
             protected: pod.protected,
             seat: Seat::None,
-            favourite: pod.nominated_node,
+            standing: pod.standing,
+            doom: None,
+            favourite: None,
+            nominated: pod.nominated_node,
+            nomination: None,
             wait: None,
             reported: pod.reported,
             failures: 0,
@@ -245,6 +276,13 @@ impl Engine {
         let old = &mut self.pods[id];
         (state.seat, state.failures, state.backing_off) = (old.seat, old.failures, old.backing_off);
         (state.link, state.wait) = (old.link.take(), old.wait.take());
+        (state.doom, state.favourite, state.nomination) =
+            (old.doom.take(), old.favourite.take(), old.nomination.take());
+        if old.seat != Seat::None {
+            let (was, is) = (&old.standing, &mut state.standing);
+            is.charged_to = was.charged_to.clone().or(is.charged_to.take());
+            is.started = was.started.or(is.started);
+        }
         state.reference = old.reference.clone();
         let old = std::mem::replace(old, state);
         self.pods.index_claims(id, &old.member, false);
@@ -262,7 +300,7 @@ impl Engine {
             let may_be_bound = matches!(pod.seat, Seat::Binding(_) | Seat::Bound(_));
             if pod.phase.is_terminal() || (pod.terminating && !may_be_bound) {
                 self.unseat(id);
-                self.note_victim_gone(id);
+                self.end_eviction(id);
             }
             return;
         };
@@ -285,6 +323,7 @@ impl Engine {
         else {
             return;
         };
+        self.set_tenancy(occupant, None);
         let occupant = self.cluster.remove(occupant);
         self.backlog.note_departure(&occupant);
         self.note_unseated(id, &occupant.member);
@@ -311,10 +350,12 @@ impl Engine {
     /// Another scheduler is making room for this pod.
     fn honour_nomination(&mut self, id: PodId) {
         let pod = &self.pods[id];
-        let nominated = pod.favourite.as_ref().filter(|_| pod.is_live() && pod.seat == Seat::None);
-        let room = nominated.map(|node| (self.cluster.nodes.entry(node), pod.member.clone()));
-        let hold = Hold::new(pod.priority);
-        self.set_hold(Unit::Pod(id), hold, room.into_iter().collect());
+        let nominated = pod.nominated.as_ref().filter(|_| pod.is_live() && pod.seat == Seat::None);
+        let room = nominated.map(|node| {
+            Occupant::new(self.cluster.nodes.entry(node), pod.member.clone(), Presence::Hold)
+        });
+        let hold = Hold::new(Purpose::Nomination, QueueId::ROOT, pod.priority);
+        self.set_hold(Holder::Unit(Unit::Pod(id)), hold, room.into_iter().collect());
     }
 
     pub(super) fn remove_pod(&mut self, id: PodId) {
@@ -325,7 +366,7 @@ impl Engine {
         }
         self.forget(Unit::Pod(id));
         self.unseat(id);
-        self.note_victim_gone(id);
+        self.end_eviction(id);
         self.link(id, None);
         self.forget_device_claims(id);
         self.timers.cancel(&Timer::Backoff(id));

@@ -7,24 +7,35 @@ use std::time::Duration;
 use super::backlog::{Ticket, Urgency};
 use super::census::Census;
 use super::gangs::{Freshness, Progress};
+use super::holds::Holder;
 use super::outbox::Task;
+use super::roles::{Need, Roster};
 use super::timers::Timer;
 use super::{Engine, GangId, PodId, Unit};
-use crate::Wait;
-use crate::model::Member;
-use crate::object::{GangPolicy, Name};
-use crate::placement::{Applicant, Confinement, Request, unusable_claim};
+use crate::placement::{Applicant, Request, unusable_claim};
+use crate::queues::{Amounts, Claim, Tree};
+use crate::{Excess, Wait};
 
 /// When a gang has more pods than its group expects, an update of the group may be on its way.
 /// We read it once the pods have stopped coming for this long, or have been coming for that long.
 const SETTLE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(5));
 
-/// What a unit asks of `fit`.
+/// What a unit asks for.
+#[derive(Clone)]
 pub struct Bid {
     pub ticket: Ticket,
-    /// The first applicants of the request. Any others stand for pods that do not exist yet.
-    pub pods: Vec<PodId>,
+    pub gang: Option<GangId>,
     pub request: Request,
+    /// By applicant. One without a pod stands in for a member that does not exist yet.
+    pub pods: Vec<Option<PodId>>,
+    /// The least that its queue would be charged for its minimum.
+    pub charge: Amounts,
+    /// It asks for what it needs to run, rather than for more members.
+    pub is_minimum: bool,
+    pub preempts: bool,
+    pub shielded: bool,
+    /// The longest that it will run, if every member has said.
+    pub duration: Option<Duration>,
     /// Set if too few members are ready, so that room can only be held.
     pub incomplete: Option<Arc<Wait>>,
     /// The gang is below its minimum and within its grace: hold whatever room is found.
@@ -32,15 +43,35 @@ pub struct Bid {
     pub min_count: Option<u32>,
 }
 
+impl Bid {
+    pub fn claim(&self) -> Claim<'_> {
+        Claim { queue: self.ticket.queue, priority: self.ticket.priority.0, charge: &self.charge }
+    }
+
+    pub fn excesses(&self, tree: &Tree, charge: &Amounts) -> Vec<Excess> {
+        tree.excesses(self.ticket.queue, charge, self.shielded)
+    }
+
+    pub fn real_pods(&self) -> Vec<PodId> {
+        self.pods.iter().flatten().copied().collect()
+    }
+}
+
 impl Engine {
     /// `None` if the unit has nothing to ask for until it is touched again.
     pub(super) fn review(&mut self, unit: Unit) -> Option<Bid> {
         let bid = match unit {
-            Unit::Pod(id) => return self.review_pod(id),
+            Unit::Pod(id) if self.pods.get(id).is_some_and(|pod| !pod.ours) => return None,
+            Unit::Pod(id) => self.review_pod(id),
             Unit::Gang(id) => self.review_gang(id),
         };
+        let want = bid.as_ref().map(|bid| {
+            let members = bid.request.applicants.iter().map(|one| &one.member);
+            (bid.ticket.queue, self.queues.estimate(&self.cluster, members))
+        });
+        self.set_want(unit, want);
         if bid.is_none() {
-            self.drop_hold(unit);
+            self.drop_hold(Holder::Unit(unit));
         }
         bid
     }
@@ -50,16 +81,43 @@ impl Engine {
         if self.unit_of(id) != Unit::Pod(id) || !self.is_ready(id) {
             return None;
         }
-        let (applicant, pod) = (self.applicant(id), &self.pods[id]);
-        Some(Bid {
+        let request = Request::flat(vec![self.applicant(id)], 1, None);
+        let bid = self.bid(&[id], request, vec![Some(id)], Urgency::Normal);
+        bid.map_err(|wait| self.set_wait(id, &wait)).ok()
+    }
+
+    /// `live` are all of the unit's pods, those that run first.
+    fn bid(
+        &mut self,
+        live: &[PodId],
+        mut request: Request,
+        pods: Vec<Option<PodId>>,
+        urgency: Urgency,
+    ) -> Result<Bid, Arc<Wait>> {
+        let queue = self.open_queue(live[0], urgency == Urgency::Repair);
+        let queue = queue.map_err(|wait| Arc::new(Wait::Queue(wait)))?;
+        request.racks = self.racks();
+        let minimum = if self.queues.tree.is_active() { request.minimum() } else { Vec::new() };
+        let charge = self.queues.estimate(&self.cluster, minimum.iter().map(|one| &one.member));
+        let (first, standing) = (&self.pods[live[0]], self.standing(live[0]));
+        let members = || live.iter().map(|pod| &self.pods[*pod]);
+        let longest = |longest: Duration, pod: &PodId| Some(longest.max(self.max_duration(*pod)?));
+        Ok(Bid {
             ticket: Ticket {
-                urgency: Urgency::Normal,
-                priority: Reverse(pod.priority),
-                created: pod.created,
-                key: pod.reference.key.clone(),
+                urgency,
+                queue,
+                priority: Reverse(members().map(|pod| pod.priority).fold(i32::MAX, i32::min)),
+                created: members().map(|pod| pod.created).fold(first.created, Ord::min),
+                key: first.reference.key.clone(),
             },
-            pods: vec![id],
-            request: Request::flat(vec![applicant], 1, None),
+            gang: None,
+            request,
+            charge,
+            is_minimum: true,
+            preempts: !standing.never_preempts && members().all(|pod| !pod.standing.never_preempts),
+            shielded: standing.not_preemptible,
+            duration: pods.iter().flatten().try_fold(Duration::ZERO, longest),
+            pods,
             incomplete: None,
             may_hold: false,
             min_count: None,
@@ -80,16 +138,17 @@ impl Engine {
         false
     }
 
-    fn applicant(&mut self, id: PodId) -> Applicant {
+    pub(super) fn applicant(&mut self, id: PodId) -> Applicant {
         let pod = &self.pods[id];
-        let favourite = pod.favourite.as_ref().and_then(|node| self.cluster.nodes.find(node));
+        let favourite = pod.nominated.as_ref().or(pod.favourite.as_ref());
+        let favourite = favourite.and_then(|node| self.cluster.nodes.find(node));
         Applicant { member: self.with_needs(id), favourite }
     }
 
     fn review_gang(&mut self, id: GangId) -> Option<Bid> {
         let gang = self.gangs.get(id)?;
-        let census = (!gang.independent && !gang.releasing)
-            .then(|| Census::take(gang, self.gangs.group_of(gang), &self.pods))
+        let census = (!gang.independent)
+            .then(|| Census::take(gang, &self.gangs, &self.pods))
             .filter(|all| all.waiting.iter().chain(&all.running).any(|pod| self.pods[*pod].ours));
         let Some(census) = census else {
             self.end_run(id);
@@ -108,82 +167,98 @@ impl Engine {
                 return None;
             }
         };
-        let repair = self.assess(id, &census, policy);
-        let required = census.required(policy);
-        if required == 0 && !census.running.is_empty() {
+        let need = Need::of(policy, &census, ready.clone(), blocked.clone(), &self.pods);
+        let repair = self.assess(id, &census, policy, &need);
+        let has_started = !census.running.is_empty();
+        if need.missing == 0 && has_started {
             self.set_progress(id, Progress::Started);
         }
-        let has_surplus = (census.running.len() + census.waiting.len()) as u64 > policy.size.into();
-        let incomplete = if ready.len() < required {
-            let wait = self.why_incomplete(&blocked, ready.len(), required, policy);
-            self.set_gang_wait(id, &ready, &wait);
-            Some(wait)
-        } else if ready.is_empty() || (has_surplus && !repair.urgent && !self.is_confirmed(id)) {
-            return None;
-        } else {
-            None
+        let (mut roster, namespace) = (Roster::default(), self.gangs[id].key.namespace.clone());
+        let root = self.role_for(&need, need.missing == 0, &mut roster, &namespace);
+        let root = root.filter(|_| roster.pods.iter().any(Option::is_some));
+        let live = [&census.running[..], &census.waiting].concat();
+        let left_out: Vec<_> = {
+            let mut asked: Vec<_> =
+                roster.pods.iter().flatten().filter(|_| root.is_some()).collect();
+            asked.sort();
+            ready.iter().copied().filter(|pod| asked.binary_search(&pod).is_err()).collect()
         };
-        let mut applicants: Vec<_> = ready.iter().map(|pod| self.applicant(*pod)).collect();
-        if incomplete.is_some() {
-            if !repair.may_hold {
+        let short =
+            (root.is_none() || !left_out.is_empty()).then(|| self.why_incomplete(&blocked, &need));
+        if let Some(wait) = short.as_ref().filter(|_| need.missing > 0 || !left_out.is_empty()) {
+            self.set_gang_wait(id, &left_out, wait);
+        }
+        let (request, incomplete) = match root {
+            Some(_)
+                if live.len() as u64 > policy.size.into()
+                    && !repair.urgent
+                    && !self.is_confirmed(id) =>
+            {
                 return None;
             }
-            applicants.extend(self.stand_ins(id, &blocked).take(required - ready.len()));
-        }
-        let live = || census.running.iter().chain(&census.waiting).map(|pod| &self.pods[*pod]);
-        let ticket = Ticket {
-            urgency: if repair.urgent { Urgency::Repair } else { Urgency::Normal },
-            priority: Reverse(live().map(|pod| pod.priority).min()?),
-            created: live().map(|pod| pod.created).min()?,
-            key: self.gangs[id].key.clone(),
+            Some(root) => {
+                let at_least = need.short_of_total;
+                (Request { at_least, ..Request::new(roster.applicants, root) }, None)
+            }
+            None if repair.may_hold => {
+                roster = self.missing_members(id, &need);
+                let min = Some(roster.applicants.len()).filter(|count| *count > 0)?;
+                (Request::flat(roster.applicants, min, self.confinement(&need)), short)
+            }
+            None => return None,
         };
-        let confinement = policy.topology_key.clone().map(|key| self.confinement(key, &census));
-        let min = required.clamp(1, applicants.len().max(1));
-        (!applicants.is_empty()).then(|| Bid {
-            ticket,
-            pods: ready,
-            request: Request::flat(applicants, min, confinement),
+        let urgency = if repair.urgent { Urgency::Repair } else { Urgency::Normal };
+        let bid = self.bid(&live, request, roster.pods, urgency);
+        let bid = bid.map_err(|wait| self.set_gang_wait(id, &ready, &wait)).ok()?;
+        Some(Bid {
+            ticket: Ticket { key: self.gangs[id].key.clone(), ..bid.ticket },
+            gang: Some(id),
+            is_minimum: need.missing > 0,
             incomplete,
             may_hold: repair.may_hold,
-            min_count: Some(policy.min_count),
+            min_count: Some(need.full as u32),
+            ..bid
         })
     }
 
     /// The gang shares the wait of a blocked member, because that is what to act on.
-    fn why_incomplete(
-        &self,
-        blocked: &[PodId],
-        ready: usize,
-        required: usize,
-        policy: &GangPolicy,
-    ) -> Arc<Wait> {
+    fn why_incomplete(&self, blocked: &[PodId], need: &Need) -> Arc<Wait> {
         let mut ungated = blocked.iter().map(|pod| &self.pods[*pod]).filter(|pod| !pod.gated);
         ungated.find_map(|pod| pod.wait.clone()).unwrap_or_else(|| {
-            let present = policy.min_count.saturating_sub((required - ready) as u32);
-            Arc::new(Wait::TooFewMembers { present, min_count: policy.min_count })
+            let short = need.first_incomplete().unwrap_or(need);
+            let (present, min_count) = (short.full.saturating_sub(short.lacking), short.full);
+            Arc::new(Wait::TooFewMembers { present: present as u32, min_count: min_count as u32 })
         })
     }
 
-    /// Shapes for the members that cannot be placed yet: blocked pods, then lost ones.
-    fn stand_ins(&mut self, id: GangId, blocked: &[PodId]) -> impl Iterator<Item = Applicant> {
-        let blocked = blocked.iter().map(|pod| {
-            let mut applicant = self.applicant(*pod);
-            applicant.member = Member { mounts: None, ..self.device_stand_in(*pod) };
-            applicant
-        });
-        let blocked: Vec<_> = blocked.collect();
-        blocked.into_iter().chain(self.gangs[id].vacancies.iter().map(|vacancy| Applicant {
-            member: vacancy.member.clone(),
-            favourite: vacancy.node.as_ref().and_then(|node| self.cluster.nodes.find(node)),
-        }))
-    }
-
-    fn confinement(&mut self, key: Name, census: &Census) -> Confinement {
-        let pinned = census.running.iter().find_map(|pod| {
-            let node = self.cluster.occupants[self.pods[*pod].seat.occupant()?].node;
-            self.cluster.nodes[node].spec.as_ref()?.labels.get(&key).cloned()
-        });
-        Confinement { topology: self.cluster.catalog.topology(key), pinned }
+    /// Those that are ready, then shapes for the others: blocked pods, later stages, lost members.
+    fn missing_members(&mut self, id: GangId, need: &Need) -> Roster {
+        let (mut roster, namespace) = (Roster::default(), self.gangs[id].key.namespace.clone());
+        for leaf in need.needed_leaves() {
+            let end = roster.applicants.len() + leaf.missing;
+            for pod in leaf.crew.ready.iter().take(leaf.missing) {
+                roster.applicants.push(self.applicant(*pod));
+                roster.pods.push(Some(*pod));
+            }
+            for pod in &leaf.crew.blocked {
+                let member = self.device_stand_in(*pod).stand_in();
+                roster.applicants.push(Applicant { member, ..self.applicant(*pod) });
+            }
+            let lost = self.gangs[id].vacancies.iter();
+            let lost = lost.filter(|lost| leaf.name.is_none() || lost.role.as_ref() == leaf.name);
+            roster.applicants.extend(lost.map(|vacancy| Applicant {
+                member: vacancy.member.clone(),
+                favourite: vacancy.node.as_ref().and_then(|node| self.cluster.nodes.find(node)),
+            }));
+            match leaf.later {
+                Some(template) => {
+                    roster.applicants.resize(end, self.stand_in(template, &namespace))
+                }
+                None => roster.applicants.truncate(end),
+            }
+            roster.pods.resize(roster.applicants.len(), None);
+        }
+        roster
     }
 
     /// Whether the gang's group is known to be current. If not, sets about finding out.

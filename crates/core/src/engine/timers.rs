@@ -12,6 +12,13 @@ pub enum Timer {
     Deadline(Unit),
     /// The gang's holds expire, and it can be released.
     Grace(GangId),
+    HoldEnds(super::holds::Holder),
+    /// This unit, or any line that is due, tries again to displace other work.
+    Contest(Option<Unit>),
+    /// Pods whose eviction was refused may be asked again.
+    Respite,
+    Drain,
+    QueueStatus,
     Backoff(PodId),
     /// Something may have to be given back of this device claim.
     Claim(crate::object::Key),
@@ -30,6 +37,12 @@ impl Timers {
         self.cancel(&timer);
         self.times.insert(timer.clone(), time);
         self.by_time.insert((time, timer));
+    }
+
+    pub fn set_unless_pending(&mut self, timer: Timer, time: Time) {
+        if !self.times.contains_key(&timer) {
+            self.set(timer, time);
+        }
     }
 
     pub fn cancel(&mut self, timer: &Timer) {

@@ -20,7 +20,7 @@ impl Engine {
                 Task::PrepareVolume(unit, claim) => self.volume_write(*unit, claim),
                 Task::WriteClaim(claim) => self.claim_write(claim),
                 Task::DescribeDevices(pod) => self.description(*pod),
-                Task::Evict(unit, pod) => self.eviction(*unit, *pod),
+                Task::Evict(pod) => self.eviction(*pod),
                 Task::ReadGroup(gang) => self.gangs.get(*gang).and_then(|gang| {
                     Some(Action::ReadGroup { kind: gang.name.declared_by?, key: gang.key.clone() })
                 }),
@@ -51,7 +51,7 @@ impl Engine {
             pod: pod.reference.clone(),
             node: node.name.clone(),
             marks,
-            queue: None,
+            queue: pod.standing.charged_to.clone(),
         })
     }
 
@@ -71,19 +71,10 @@ impl Engine {
         }
     }
 
-    /// The one place from which a pod is removed.
-    fn eviction(&self, unit: Unit, id: PodId) -> Option<Action> {
-        let Stage::Evict(evictions) = &self.operations.get(&unit)?.stage else { return None };
-        let pod =
-            self.pods.get(id).filter(|pod| pod.is_live() && evictions.remaining.contains(&id))?;
-        let (beneficiary, cause) = (evictions.beneficiary.clone(), crate::Eviction::Release);
-        Some(Action::Evict { pod: pod.reference.clone(), beneficiary, cause })
-    }
-
     pub(super) fn finish_action(&mut self, id: ActionId, outcome: Outcome) {
-        let Some((task, message)) = self.outbox.land(id) else { return };
-        if !task.is_urgent() {
-            return self.finish_report(task, message, &outcome);
+        let Some((task, report)) = self.outbox.land(id) else { return };
+        if let Some(report) = report {
+            return self.finish_report(task, *report, &outcome);
         }
         if let Outcome::Uncertain(_) = outcome {
             // The same write again is safe; another could collide with this one landing late.
@@ -96,9 +87,7 @@ impl Engine {
             (Task::WriteClaim(claim), outcome) => self.finish_claim_write(&claim, outcome),
             (Task::DescribeDevices(pod), outcome) => self.finish_description(pod, outcome),
             (Task::ReadGroup(gang), outcome) => self.finish_reading(gang, outcome),
-            (Task::Evict(_, pod), Outcome::Refused(_) | Outcome::Stale) => {
-                self.note_victim_gone(pod)
-            }
+            (Task::Evict(pod), Outcome::Refused(_) | Outcome::Stale) => self.reprieve(pod),
             (Task::PrepareVolume(unit, claim), Outcome::Refused(words)) => {
                 self.abandon_volume(unit, &claim, Wait::Refused(words));
             }
@@ -115,6 +104,7 @@ impl Engine {
         match outcome {
             Outcome::Done => {
                 pod.seat = Seat::Bound(occupant);
+                self.sync_tenancy(id);
                 if self.announce_bindings {
                     let node = &self.cluster.nodes[self.cluster.occupants[occupant].node];
                     self.notify(id, Notice::Scheduled { node: node.name.clone() });
@@ -149,7 +139,7 @@ impl Engine {
             // We may not read it, so the watch is all there is.
             _ => known,
         };
-        if is_job
+        if gang.name.declared_by.is_some_and(GroupKind::is_workload)
             && known.is_none()
             && matches!(outcome, Outcome::Read(_) | Outcome::Gone)
             && current.is_none()

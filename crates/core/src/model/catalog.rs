@@ -66,6 +66,16 @@ impl Catalog {
         self.demand_like(demand, requests, demand.needs.clone())
     }
 
+    pub fn with_rules(
+        &mut self,
+        demand: &Demand,
+        change: impl Fn(&mut NodeRules),
+    ) -> Interned<Demand> {
+        let mut rules = NodeRules::clone(&demand.rules);
+        change(&mut rules);
+        self.demands.intern(Demand { rules: self.rules.intern(rules), ..demand.clone() })
+    }
+
     pub fn labels(&mut self, labels: &Labels) -> Labels {
         self.names.labels(labels)
     }

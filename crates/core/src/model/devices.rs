@@ -65,7 +65,6 @@ impl Cluster {
     /// The GPUs that an occupant has through claims, as each one's model and thousandths. Each
     /// consumer of a shared claim reports all of it. Those behind an extended resource are left
     /// out, because its demand counts them.
-    #[allow(dead_code, reason = "for queues to charge")]
     pub fn claimed_gpus(&self, occupant: &Occupant) -> Vec<(Name, u32)> {
         let Some(claims) = &occupant.member.claims else { return Vec::new() };
         let is_extended = |key: &Key| {

@@ -18,8 +18,15 @@ pub struct Member {
     pub claims: Option<Arc<ClaimUse>>,
 }
 
+impl Member {
+    /// For a successor, whose volumes may be new ones.
+    pub fn stand_in(self) -> Self {
+        Self { mounts: None, ..self }
+    }
+}
+
 /// The part of a shape that can be judged by looking at one node.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Demand {
     /// GPUs first, so that they are named when several resources are short. Includes a pod slot.
     pub requests: Vec<(Interned<Resource>, i64)>,

@@ -27,8 +27,14 @@ use crate::object::Node;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct OccupantId(u32);
 
+impl OccupantId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 /// Whatever takes up room on a node: anyone's bound pod, a pod on its way there, or a hold.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Occupant {
     pub node: NodeId,
     pub member: Member,
@@ -98,10 +104,29 @@ impl Cluster {
         occupant
     }
 
+    /// What a pod's time is worth, in GPUs.
+    pub fn worth(&self, occupant: &Occupant) -> f64 {
+        /// In thousandths of a core: this much CPU counts as one GPU.
+        const CPU_PER_GPU: f64 = 64_000.0;
+        let claimed: u32 = self.claimed_gpus(occupant).iter().map(|(_, part)| part).sum();
+        let size = occupant.member.demand.compute;
+        size.gpus as f64 + f64::from(claimed) / 1000.0 + size.cpu.max(100) as f64 / CPU_PER_GPU
+    }
+
     /// The pods on a node, without holds.
     pub fn pods_on(&self, node: NodeId) -> impl Iterator<Item = &Occupant> {
         let occupants = self.nodes[node].occupants.iter().map(|id| &self.occupants[*id]);
         occupants.filter(|occupant| !occupant.is_hold())
+    }
+
+    fn lift(&mut self, id: OccupantId) {
+        self.charge(id, false);
+        self.count_lifted(id, 1);
+    }
+
+    fn restore(&mut self, id: OccupantId) {
+        self.count_lifted(id, -1);
+        self.charge(id, true);
     }
 
     fn charge(&mut self, id: OccupantId, arriving: bool) {

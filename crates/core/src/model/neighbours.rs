@@ -96,6 +96,10 @@ impl Neighbours {
             })
     }
 
+    pub fn has_terms(&self) -> bool {
+        self.carrying.len > 0
+    }
+
     /// Other pods' terms that select this pod.
     pub fn terms_about(&self, pod: &Identity) -> Vec<Interned<Term>> {
         let terms = self.carrying.candidates(pod).filter_map(|population| match population {

@@ -107,6 +107,41 @@ impl NodeState {
         if self.busy_port(demand).is_some() { 0 } else { copies as u32 }
     }
 
+    /// Whether there would be resources for the demand if there were no holds.
+    pub fn could_take(&self, demand: &Demand) -> bool {
+        demand.requests.iter().all(|(of, amount)| self.free(of) + self.held(of) >= *amount)
+    }
+
+    /// An upper bound, which leaves devices out.
+    pub fn copies_if_empty(&self, demand: &Demand) -> u32 {
+        let counted = demand.requests.iter().filter(|(resource, _)| !self.is_backed(resource));
+        let copies =
+            counted.map(|(of, amount)| self.stock(of).map_or(0, |s| s.allocatable / amount));
+        copies.fold(u16::MAX.into(), i64::min) as u32
+    }
+
+    /// What is free, or minus what holds on a busy node are still owed.
+    pub fn balance(&self, resource: &Interned<Resource>) -> i64 {
+        match self.stock(resource) {
+            _ if self.is_backed(resource) => self.free(resource),
+            Some(stock) => {
+                (i128::from(stock.allocatable) - stock.charged).max(i64::MIN.into()) as i64
+            }
+            None => 0,
+        }
+    }
+
+    pub fn has_gpus(&self) -> bool {
+        self.allocatable.gpus > 0 || !self.gpu_room.is_empty()
+    }
+
+    /// Whether it has GPUs and none is in use.
+    pub fn is_idle(&self) -> bool {
+        self.has_gpus()
+            && self.free.gpus == self.allocatable.gpus
+            && self.gpu_room.iter().all(|room| *room == 1000)
+    }
+
     pub fn busy_port(&self, demand: &Demand) -> Option<u16> {
         let busy = demand.ports.iter().find(|port| self.ports.iter().any(|own| own.clashes(port)));
         busy.map(|port| port.port)
@@ -167,7 +202,12 @@ impl Nodes {
     }
 
     pub fn names(&self) -> impl Iterator<Item = &Name> {
-        self.ids.iter().filter(|(_, id)| self[**id].spec.is_some()).map(|(name, _)| name)
+        self.specs().map(|(_, spec)| &spec.name)
+    }
+
+    /// The nodes that exist, in name order.
+    pub fn specs(&self) -> impl Iterator<Item = (NodeId, &Node)> {
+        self.ids.values().filter_map(|id| Some((*id, self[*id].spec.as_ref()?)))
     }
 
     pub fn occupants(&self) -> impl Iterator<Item = OccupantId> {

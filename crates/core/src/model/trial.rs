@@ -13,6 +13,7 @@ pub struct Trial<'a> {
 enum Edit {
     Placed(OccupantId),
     Lifted(OccupantId),
+    Restored(OccupantId),
 }
 
 /// A point to which a trial can be rewound.
@@ -42,9 +43,14 @@ impl<'a> Trial<'a> {
 
     /// Frees the room of a pod or a hold for the rest of the trial.
     pub fn lift(&mut self, id: OccupantId) {
-        self.cluster.charge(id, false);
-        self.cluster.count_lifted(id, 1);
+        self.cluster.lift(id);
         self.log.push(Edit::Lifted(id));
+    }
+
+    /// Puts back what was lifted.
+    pub fn restore(&mut self, id: OccupantId) {
+        self.cluster.restore(id);
+        self.log.push(Edit::Restored(id));
     }
 
     pub fn savepoint(&self) -> Savepoint {
@@ -55,17 +61,15 @@ impl<'a> Trial<'a> {
         for edit in self.log.drain(to.0..).rev() {
             match edit {
                 Edit::Placed(id) => drop(self.cluster.remove(id)),
-                Edit::Lifted(id) => {
-                    self.cluster.count_lifted(id, -1);
-                    self.cluster.charge(id, true);
-                }
+                Edit::Lifted(id) => self.cluster.restore(id),
+                Edit::Restored(id) => self.cluster.lift(id),
             }
         }
     }
 
     /// Keeps what was placed. What was lifted comes back: it leaves only when the cluster says so.
     pub fn commit(mut self) {
-        self.log.retain(|edit| matches!(edit, Edit::Lifted(_)));
+        self.log.retain(|edit| !matches!(edit, Edit::Placed(_)));
     }
 
     pub fn domains(&mut self, topology: &Interned<Topology>) -> std::sync::Arc<Domains> {

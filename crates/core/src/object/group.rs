@@ -18,6 +18,10 @@ pub enum GroupKind {
 }
 
 impl GroupKind {
+    pub fn is_native(self) -> bool {
+        matches!(self, Self::Native | Self::Composite)
+    }
+
     pub fn is_workload(self) -> bool {
         matches!(self, Self::Job | Self::Owner(_))
     }

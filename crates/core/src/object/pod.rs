@@ -43,8 +43,6 @@ pub struct Standing {
     pub queue: Option<Name>,
     /// The queue that we stored when binding it, which no label changes.
     pub charged_to: Option<Name>,
-    /// Another system has charged its quota, so it borrows without a queue of ours.
-    pub admitted_elsewhere: bool,
     /// `preemptionPolicy: Never`.
     pub never_preempts: bool,
     /// It may run only within its queue's quota, and is never a victim.

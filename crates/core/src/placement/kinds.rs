@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::devices::Tactic;
 use super::neighbour_rules::NeighbourChecks;
-use super::{Confinement, Parts, Request, Role, volumes};
+use super::{Confinement, Latitude, Parts, Request, Role, volumes};
 use crate::Constraint;
 use crate::intern::Interned;
 use crate::model::{
@@ -91,11 +91,12 @@ pub struct Branch<'a> {
 pub struct Plan<'a> {
     pub kinds: Vec<Kind>,
     pub root: Branch<'a>,
+    pub latitude: Latitude<'a>,
     pub tactic: Rc<Tactic>,
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(request: &'a Request, trial: &mut Trial) -> Self {
+    pub fn new(request: &'a Request, latitude: Latitude<'a>, trial: &mut Trial) -> Self {
         let mut companies: Vec<_> =
             request.applicants.iter().filter_map(|one| one.member.company.as_ref()).collect();
         companies.sort();
@@ -109,7 +110,7 @@ impl<'a> Plan<'a> {
         }
         let mut sorter = Sorter { request, selections, kinds: Vec::new(), tactic: Rc::default() };
         let root = sorter.branch(&request.root, trial);
-        Self { kinds: sorter.kinds, root, tactic: sorter.tactic }
+        Self { kinds: sorter.kinds, root, latitude, tactic: sorter.tactic }
     }
 }
 

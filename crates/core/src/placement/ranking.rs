@@ -33,6 +33,10 @@ impl Ranking {
         self.copies[nodes[node].position]
     }
 
+    pub fn cost_on(&self, nodes: &Nodes, node: NodeId) -> u64 {
+        self.costs[nodes[node].position]
+    }
+
     pub fn copies(&self, nodes: &Nodes, scope: Scope) -> u64 {
         scope.map_or(self.total_copies, |scope| {
             scope.iter().map(|node| u64::from(self.copies_on(nodes, *node))).sum()

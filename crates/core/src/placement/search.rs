@@ -21,7 +21,7 @@ const ALWAYS_DECIDED: (usize, usize) = (8, 6);
 const DEEPEST_BACKTRACKING: usize = 256;
 
 /// What else must succeed once a role is placed. If it fails, the role is placed another way.
-type Rest<'r, S> = &'r mut dyn FnMut(&mut S) -> bool;
+pub type Rest<'r, S> = &'r mut dyn FnMut(&mut S) -> bool;
 
 pub struct Search<'s, 'c> {
     pub rankings: &'s mut Rankings,
@@ -35,6 +35,11 @@ pub struct Search<'s, 'c> {
     gave_up: bool,
     /// More than counting resources was needed to reach the verdict.
     looked_closer: bool,
+    /// Set while trying a domain that is only preferred, which is not worth backtracking for.
+    pub hasty: bool,
+    /// The nodes of the rack in which a node was last opened.
+    pub open_rack: Vec<NodeId>,
+    extras_left: usize,
 }
 
 impl<'s, 'c> Search<'s, 'c> {
@@ -44,9 +49,20 @@ impl<'s, 'c> Search<'s, 'c> {
         request: &'s Request,
         plan: &'s Plan<'s>,
     ) -> Self {
-        let (taken, placed) = (vec![0; plan.kinds.len()], Vec::new());
-        let (budget, gave_up, looked_closer) = (0, false, false);
-        Self { rankings, trial, request, plan, taken, placed, budget, gave_up, looked_closer }
+        Self {
+            rankings,
+            trial,
+            request,
+            plan,
+            taken: vec![0; plan.kinds.len()],
+            placed: Vec::new(),
+            budget: 0,
+            gave_up: false,
+            looked_closer: false,
+            hasty: false,
+            open_rack: Vec::new(),
+            extras_left: plan.latitude.extras,
+        }
     }
 
     pub fn run(mut self, effort: Effort) -> Fit {
@@ -54,9 +70,11 @@ impl<'s, 'c> Search<'s, 'c> {
             Effort::Utmost if self.is_small() => u64::MAX,
             _ => QUICK_BUDGET * 10u64.pow(effort as u32),
         };
-        if self.solve(&self.plan.root, None, &mut |_| true) {
+        let solved = self.solve(&self.plan.root, self.plan.latitude.scope, &mut |_| true);
+        if solved && self.placed.len() >= self.request.at_least {
             return Fit::Placed(self.placed.iter().map(|(_, placement, _)| *placement).collect());
         }
+        self.rewind(0);
         if self.gave_up { Fit::Undecided(self.obstacle()) } else { Fit::NoRoom(self.obstacle()) }
     }
 
@@ -83,54 +101,24 @@ impl<'s, 'c> Search<'s, 'c> {
             let demands = self.unplaced_by_demand(self.plan.root.kinds.clone());
             demands.into_iter().map(|(demand, count)| (demand.clone(), None, count)).collect()
         };
-        Obstacle { wanted, roles }
+        Obstacle { wanted, roles, at_least: self.request.at_least }
     }
 
-    fn solve(&mut self, role: &'s Branch<'s>, scope: Scope, rest: Rest<Self>) -> bool {
-        if role.confinement.is_none() {
-            return self.solve_parts(role, scope, rest);
-        }
-        let domains = self.domains_for(role, scope);
-        domains.iter().any(|domain| self.solve_parts(role, Some(domain), rest))
-            || (role.min == 0 && rest(self))
-    }
-
-    /// The domains open to a confined role: the tightest that has room for everyone first, then
-    /// the roomiest.
-    pub fn domains_for(&mut self, role: &Branch, scope: Scope) -> Vec<Vec<NodeId>> {
-        let Some(confinement) = role.confinement else { return Vec::new() };
-        let domains = self.trial.domains(&confinement.topology);
-        let mut divided = domains.divide(scope.unwrap_or(self.trial.nodes.by_name()));
-        if let Some(pinned) = &confinement.pinned {
-            let spec = |nodes: &[NodeId]| self.trial.nodes[nodes[0]].spec.as_ref();
-            divided.retain(|nodes| {
-                spec(nodes).is_some_and(|spec| spec.labels.get(&domains.key) == Some(pinned))
-            });
-        }
-        let demands = self.unplaced_by_demand(role.kinds.clone());
-        divided.sort_by_cached_key(|domain| {
-            let (mut left_out, mut spare) = (0, 0);
-            for (demand, wanted) in &demands {
-                let nodes = &self.trial.nodes;
-                let copies = self.rankings.of(demand, self.trial).copies(nodes, Some(domain));
-                left_out += (*wanted as u64).saturating_sub(copies);
-                spare += copies / *wanted as u64;
-            }
-            (left_out, spare)
-        });
-        divided
-    }
-
-    fn solve_parts(&mut self, role: &'s Branch<'s>, scope: Scope, rest: Rest<Self>) -> bool {
+    pub fn solve_parts(&mut self, role: &'s Branch<'s>, scope: Scope, rest: Rest<Self>) -> bool {
         if !role.children.is_empty() {
             return self.solve_roles(&role.children, role.min, scope, rest);
         }
         let solved = self.solve_members(role.kinds.clone(), role.min, scope, rest);
-        if solved && self.unplaced(role.kinds.clone()) > 0 {
+        if solved && self.extras_wanted() > 0 && self.unplaced(role.kinds.clone()) > 0 {
             let order = self.hardest_first(role.kinds.clone(), scope);
-            self.place_greedily(&order, usize::MAX, scope);
+            let placed = self.place_greedily(&order, self.extras_wanted(), scope);
+            self.extras_left = self.extras_left.saturating_sub(placed);
         }
         solved
+    }
+
+    fn extras_wanted(&self) -> usize {
+        self.extras_left.max(self.request.at_least.saturating_sub(self.placed.len()))
     }
 
     fn solve_roles(
@@ -143,7 +131,10 @@ impl<'s, 'c> Search<'s, 'c> {
         if need == 0 {
             let solved = rest(self);
             for extra in roles.iter().filter(|_| solved) {
-                self.solve(extra, scope, &mut |_| true);
+                let (before, extras_left) = (self.placed.len(), self.extras_left);
+                if self.extras_wanted() > 0 && self.solve(extra, scope, &mut |_| true) {
+                    self.extras_left = extras_left.saturating_sub(self.placed.len() - before);
+                }
             }
             return solved;
         }
@@ -171,7 +162,7 @@ impl<'s, 'c> Search<'s, 'c> {
             return true;
         }
         let is_whole_request = self.plan.root.children.is_empty();
-        if need == 0 || (need == 1 && is_whole_request) {
+        if self.hasty || need == 0 || (need == 1 && is_whole_request) {
             return false;
         }
         let easiest_first: Vec<usize> = order.iter().rev().copied().collect();
@@ -262,9 +253,12 @@ impl<'s, 'c> Search<'s, 'c> {
         let ranking = self.rankings.of(&kind.demand, self.trial);
         let judge = |node| kind.judge(self.trial, node);
         let favourite = applicant.favourite.filter(|node| scope.is_none_or(|s| s.contains(node)));
-        favourite
-            .and_then(|node| ranking.best(nodes, Some(&[node]), judge))
-            .or_else(|| ranking.best(nodes, scope, judge))
+        let favourite = favourite.and_then(|node| ranking.best(nodes, Some(&[node]), judge));
+        if favourite.is_some() || scope.is_some() {
+            return favourite.or_else(|| ranking.best(nodes, scope, judge));
+        }
+        let found = ranking.best(nodes, None, judge)?;
+        Some(self.in_fullest_rack(index, found))
     }
 
     fn backtrack_from_start(

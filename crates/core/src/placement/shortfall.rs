@@ -11,16 +11,24 @@ use crate::{Amounts, Constraint, Shortfall};
 
 impl<'s> Search<'s, '_> {
     pub fn shortfall(mut self) -> Shortfall {
-        let shortfall = self.explain(&self.plan.root, None);
+        let root = &self.plan.root;
+        let mut shortfall = self.explain(root, None);
+        if shortfall.is_none() && self.request.at_least > 0 {
+            self.rewind(0);
+            shortfall = self.explain_members(root.kinds.clone(), self.request.at_least, None);
+        }
         self.rewind(0);
-        shortfall.unwrap_or_else(|| Shortfall::of(Constraint::NoNodes, self.plan.root.min))
+        shortfall.unwrap_or_else(|| Shortfall::of(Constraint::NoNodes, root.min))
     }
 
     /// Leaves a role that fits in place, so that it competes with its siblings.
     fn explain(&mut self, role: &'s Branch<'s>, scope: Scope) -> Option<Shortfall> {
-        let Some(confinement) = role.confinement else { return self.explain_parts(role, scope) };
-        let key = confinement.topology.key.clone();
-        let shortfall = match self.domains_for(role, scope).first() {
+        let level = role.confinement.and_then(|confinement| confinement.required.as_ref());
+        let Some((domains, level)) = self.domains_for(role, scope).zip(level) else {
+            return self.explain_parts(role, scope);
+        };
+        let key = level.key.clone();
+        let shortfall = match domains.first() {
             Some(domain) => self.explain_parts(role, Some(domain))?,
             None => Shortfall::of(Constraint::Topology(key.clone()), role.min),
         };
@@ -32,24 +40,33 @@ impl<'s> Search<'s, '_> {
             let mut failures = role.children.iter().filter_map(|child| self.explain(child, scope));
             return failures.nth(role.children.len().saturating_sub(role.min));
         }
-        let (kinds, start) = (role.kinds.clone(), self.taken.iter().sum());
+        self.explain_members(role.kinds.clone(), role.min, scope)
+    }
+
+    fn explain_members(
+        &mut self,
+        kinds: Range<usize>,
+        need: usize,
+        scope: Scope,
+    ) -> Option<Shortfall> {
+        let start = self.taken.iter().sum();
         let order = self.hardest_first(kinds.clone(), scope);
-        let fitting = self.place_greedily(&order, role.min, scope);
+        let fitting = self.place_greedily(&order, need, scope);
         let stuck = order.iter().find(|kind| self.unplaced([**kind]) > 0);
-        let kind = &self.plan.kinds[*stuck.filter(|_| fitting < role.min)?];
+        let kind = &self.plan.kinds[*stuck.filter(|_| fitting < need)?];
         let nodes = count_rejections(self.trial, kind, scope);
         self.rewind(start);
         // The last stage that any node reaches is the one to act on.
         let furthest = nodes.iter().min_by_key(|(constraint, _)| Reverse(constraint.stage()));
         let constraint = furthest.map_or(Constraint::NoNodes, |(constraint, _)| constraint.clone());
         let amounts = self
-            .amounts(&constraint, kind, kinds, role.min, scope)
-            .or_else(|| self.device_amounts(&constraint, kind, role.min, scope));
+            .amounts(&constraint, kind, kinds, need, scope)
+            .or_else(|| self.device_amounts(&constraint, kind, need, scope));
         Some(Shortfall {
             fitting: fitting as u32,
             amounts,
             nodes,
-            ..Shortfall::of(constraint, role.min)
+            ..Shortfall::of(constraint, need)
         })
     }
 

@@ -151,12 +151,7 @@ fn take(world: &mut World, index: usize, step: Step) {
             running(world, pick).into_iter().for_each(|p| world.succeed(&p.key.name))
         }
         Step::Lose(pick) => {
-            let Some(lost) = running(world, pick) else { return };
-            world.delete(&lost.key.name);
-            let mut next =
-                Pod { uid: index.to_string().into(), node: None, phase: Phase::Pending, ..lost };
-            next.membership.iter_mut().for_each(|membership| membership.marks = Marks::default());
-            world.add([next]);
+            running(world, pick).into_iter().for_each(|lost| world.replace(&lost.key.name));
         }
         Step::ToggleNode(n) => {
             let name = format!("n{n}");
@@ -203,7 +198,7 @@ proptest! {
             prop_assert!(used.values().all(|gpus| *gpus <= 4), "{used:?}");
         }
         world.interference = Box::new(|_| None);
-        world.run_for(7200);
+        world.run_for(86_400);
         prop_assert_eq!(world.engine.next_wakeup(), None);
         prop_assert!(world.engine.waiting().all(|(_, wait)| wait.is_some()));
         world.log.clear();

@@ -19,7 +19,7 @@ fn of_two_interleaved_gangs_one_runs_and_the_other_holds_nothing() {
 #[test]
 fn a_gang_that_waits_for_a_day_is_told_once_what_is_short() {
     let mut world = World::of_gpu_nodes(1, 8);
-    world.submit([pod("busy", 3)]);
+    world.submit(with(vec![pod("busy", 3)], |pod| pod.standing.service = true));
     world.submit(gang("a", 8, 1));
     for round in 0..144 {
         world.submit([pod(&format!("passing-{round}"), 1)]);

@@ -4,5 +4,8 @@ mod exactness;
 mod failures;
 mod gangs;
 mod placement;
+mod preemption;
+mod queues;
 mod repair;
+mod roles;
 mod world;

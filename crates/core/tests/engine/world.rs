@@ -22,6 +22,8 @@ pub struct World {
     pub interference: Interference,
     /// Evicted pods stay terminating until a test deletes them.
     pub slow_exits: bool,
+    /// Their controllers create evicted pods again.
+    pub replaces_victims: bool,
 }
 
 impl World {
@@ -34,6 +36,7 @@ impl World {
             log: Vec::new(),
             interference: Box::new(|_| None),
             slow_exits: false,
+            replaces_victims: false,
         };
         nodes.into_iter().for_each(|node| world.apply(Object::Node(node)));
         world
@@ -77,6 +80,17 @@ impl World {
         self.engine.handle(self.now, Event::Deleted(Kind::Pod, pod.key));
     }
 
+    /// Deletes a pod, and creates it again as its controller would.
+    pub fn replace(&mut self, name: &str) {
+        let mut pod = self.pods[name].clone();
+        self.delete(name);
+        pod.uid = format!("{}+", pod.uid).into();
+        (pod.node, pod.nominated_node, pod.reported, pod.phase) = Default::default();
+        (pod.standing.started, pod.standing.charged_to) = (None, None);
+        pod.membership.iter_mut().for_each(|membership| membership.marks = Marks::default());
+        self.add([pod]);
+    }
+
     pub fn succeed(&mut self, name: &str) {
         let finished = Some(self.now);
         self.edit(name, |pod| pod.phase = Phase::Succeeded { finished });
@@ -97,7 +111,7 @@ impl World {
 
     pub fn run_for(&mut self, seconds: u64) {
         let end = self.now + Duration::from_secs(seconds);
-        for _ in 0..1_000_000 {
+        for _ in 0..20_000 {
             let actions = self.engine.poll(self.now);
             let was_idle = actions.is_empty();
             actions.into_iter().for_each(|(id, action)| self.carry_out(id, action));
@@ -117,10 +131,12 @@ impl World {
     }
 
     fn perform(&mut self, action: &Action) -> Outcome {
+        let now = self.now;
         match action {
-            Action::Bind { pod, node, marks, .. } => self.edit(&pod.key.name, |pod| {
+            Action::Bind { pod, node, marks, queue } => self.edit(&pod.key.name, |pod| {
                 assert!(pod.node.is_none(), "{} is bound twice", pod.key);
                 (pod.node, pod.phase) = (Some(node.clone()), Phase::Running);
+                (pod.standing.started, pod.standing.charged_to) = (Some(now), queue.clone());
                 pod.membership.iter_mut().for_each(|membership| membership.marks = *marks);
             }),
             Action::Mark { pod, marks } => self.edit(&pod.key.name, |pod| {
@@ -129,9 +145,18 @@ impl World {
             Action::Evict { pod, .. } if self.slow_exits => {
                 self.edit(&pod.key.name, |pod| pod.terminating = true);
             }
+            Action::Evict { pod, .. } if self.replaces_victims => self.replace(&pod.key.name),
             Action::Evict { pod, .. } => self.delete(&pod.key.name),
-            Action::ReportWait { pod, wait, .. } => {
-                self.edit(&pod.key.name, |pod| pod.reported = Some(wait.to_string().into()));
+            Action::ReportWait { pod, wait, nominated, .. } => self.edit(&pod.key.name, |pod| {
+                (pod.reported, pod.nominated_node) =
+                    (Some(wait.to_string().into()), nominated.clone());
+            }),
+            Action::ReportQueue { queue, status } => {
+                if let Object::Queue(queue) =
+                    self.objects[&(Kind::Queue, queue.key.clone())].clone()
+                {
+                    self.apply(Object::Queue(Queue { status: status.clone(), ..queue }));
+                }
             }
             Action::ReadGroup { kind, key } => {
                 return match self.objects.get(&(Kind::Group(*kind), key.clone())) {
@@ -224,6 +249,24 @@ pub fn member(gang: &str, suffix: impl std::fmt::Display, min_count: u32, gpus: 
 /// A gang of exactly its minimum.
 pub fn gang(name: &str, size: u32, gpus: i64) -> Vec<Pod> {
     (0..size).map(|index| member(name, index, size, gpus)).collect()
+}
+
+pub fn lone(prefix: &str, count: u32, gpus: i64) -> Vec<Pod> {
+    (0..count).map(|index| pod(&format!("{prefix}-{index}"), gpus)).collect()
+}
+
+pub fn queue(name: &str, gpus: i64) -> Queue {
+    let measure = Measure { resource: GPU.into(), model: None };
+    let allowances = vec![Allowance { measure, reserved: 0, quota: gpus * 1000, limit: None }];
+    Queue {
+        name: name.into(),
+        terms: QueueTerms { allowances, ..QueueTerms::default() },
+        ..Queue::default()
+    }
+}
+
+pub fn in_queue(queue: &str, pods: Vec<Pod>) -> Vec<Pod> {
+    with(pods, |pod| pod.standing.queue = Some(queue.into()))
 }
 
 pub fn with(mut pods: Vec<Pod>, change: impl Fn(&mut Pod)) -> Vec<Pod> {

@@ -1,0 +1,111 @@
+//! What the engine says when it is asked about the present.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::object::{GroupKind, Key, Name, QueueState, QueueStatus, QueueTerms};
+use crate::{Ceiling, Excess, Wait};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct QueueSummary {
+    pub name: Name,
+    pub terms: QueueTerms,
+    /// Its own, or a stricter one of an ancestor.
+    pub state: QueueState,
+    pub status: QueueStatus,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct GangSummary {
+    pub key: Key,
+    pub declared_by: Option<GroupKind>,
+    pub queue: Option<Name>,
+    /// `None` while its declaration is missing or invalid.
+    pub min_count: Option<u32>,
+    pub running: u32,
+    pub waiting: u32,
+    pub succeeded: u32,
+    /// Why its waiting members wait, as far as that is known.
+    pub message: Option<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Explanation {
+    pub subject: Key,
+    pub is_gang: bool,
+    pub placed: u32,
+    pub waiting: u32,
+    /// `None` if nothing waits, or if what waits fits now.
+    pub wait: Option<Arc<Wait>>,
+    pub tried: Vec<WhatIf>,
+}
+
+/// One change, tried on the model by itself.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WhatIf {
+    pub change: Change,
+    pub fits: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    Quota(Excess),
+    /// To this level, or to the whole cluster.
+    WidenTopology(Option<Name>),
+    Tolerate(Name),
+    Uncordon,
+    DropNodeSelector,
+    DropNeighbourRules,
+    LowerMinimum(u32),
+    RaisePriority {
+        above: i32,
+        victims: u32,
+    },
+    /// For this many pods to end, by their own limits if they all have one.
+    Wait {
+        pods: u32,
+        at_most: Option<Duration>,
+    },
+}
+
+impl fmt::Display for WhatIf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.fits { "fits if " } else { "does not fit even if " })?;
+        match &self.change {
+            Change::Quota(Excess { ceiling, queue, measure, needed, left }) => {
+                let (more, what) = (
+                    measure.show(needed - left),
+                    match ceiling {
+                        Ceiling::Limit => "limit",
+                        Ceiling::Quota => "quota",
+                        Ceiling::Reserves => "reserve",
+                    },
+                );
+                write!(f, "queue {queue} has {more} more {measure} of {what}")
+            }
+            Change::WidenTopology(Some(level)) => write!(f, "the topology is widened to {level}"),
+            Change::WidenTopology(None) => f.write_str("the topology is not required"),
+            Change::Tolerate(key) => write!(f, "it tolerates the taint {key}"),
+            Change::Uncordon => f.write_str("the cordoned nodes are uncordoned"),
+            Change::DropNodeSelector => f.write_str("its node selector and affinity are dropped"),
+            Change::DropNeighbourRules => {
+                f.write_str("its pod affinity, anti-affinity and spread are dropped")
+            }
+            Change::LowerMinimum(count) => write!(f, "its minimum is lowered to {count}"),
+            Change::RaisePriority { above, victims } => {
+                write!(
+                    f,
+                    "its priority is above {above}, which would preempt {victims} of its queue's pods"
+                )
+            }
+            Change::Wait { .. } if !self.fits => f.write_str("every pod that can end has ended"),
+            Change::Wait { pods, at_most } => {
+                write!(f, "it waits for {pods} of the running pods to end")?;
+                at_most
+                    .iter()
+                    .try_for_each(|time| write!(f, ", at most {} min", time.as_secs().div_ceil(60)))
+            }
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Holds room for the first gang in a queue that waiting can start, so that smaller work cannot
+//! starve it.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashSet;
+
+use super::backlog::{Ticket, Urgency};
+use super::holds::{Hold, Holder, Purpose};
+use super::review::Bid;
+use super::timers::Timer;
+use super::victims::Means;
+use super::{Engine, Unit};
+use crate::Time;
+use crate::model::OccupantId;
+
+/// Each queue has at most one head. This bounds the GPUs that stand idle for heads at once.
+const MOST_HEADS: usize = 4;
+/// If nobody has said when the pods in its way will end, a head has waited this long before its
+/// equals are kept out.
+const PATIENCE: Duration = Duration::from_secs(300);
+const REPLAN_INTERVAL: Duration = Duration::from_secs(300);
+/// A hold lapses this long after the last end that it knows of, and then none is made for a while.
+const LONGEST_OPEN_WAIT: Duration = Duration::from_secs(6 * 3600);
+const REST: Duration = Duration::from_secs(3600);
+
+pub struct Head {
+    ticket: Ticket,
+    /// Work that ends by then cannot delay it.
+    pub backfill_until: Time,
+    /// Until then only work of lower priority is kept out.
+    firm_from: Time,
+    is_within_quota: bool,
+    planned: Time,
+    first_planned: Time,
+}
+
+impl Head {
+    pub fn yields_to(&self, bid: &Bid, bid_is_within_quota: bool, now: Time) -> bool {
+        let (ours, theirs) = (&self.ticket, &bid.ticket);
+        let outranks = match ours.queue == theirs.queue {
+            true => theirs < ours,
+            false => bid_is_within_quota && !self.is_within_quota,
+        };
+        let is_equal = ours.queue != theirs.queue || ours.priority == theirs.priority;
+        outranks
+            || theirs.urgency == Urgency::Repair
+            || (is_equal && now < self.firm_from)
+            || bid.duration.is_some_and(|duration| now + duration <= self.backfill_until)
+    }
+}
+
+impl Engine {
+    /// Called for a unit that has just been parked.
+    pub(super) fn hold_for_head(&mut self, unit: Unit, bid: &Bid, is_over_limit: bool) {
+        let (holder, queue, now) = (Holder::Unit(unit), bid.ticket.queue, self.now);
+        let rival = self.holds.head_of(queue).filter(|(other, _)| *other != holder);
+        let has_turn = match &rival {
+            Some((_, head)) => bid.ticket < head.ticket,
+            None => {
+                self.holds.head_of(queue).is_some()
+                    || (self.holds.heads().count() < MOST_HEADS && now >= self.holds.no_heads_until)
+            }
+        };
+        // Whatever frees a GPU serves a pod that needs only one, so order alone protects it.
+        let can_starve = bid.request.root.min > 1
+            || bid.request.applicants[0].member.demand.compute.gpus != 1
+            || !bid.request.is_flat();
+        let is_whole = bid.is_minimum && bid.incomplete.is_none();
+        if !(self.head_holds
+            && has_turn
+            && can_starve
+            && is_whole
+            && self.backlog.may_hold(unit, now))
+        {
+            return self.drop_hold(holder);
+        }
+        let rival = rival.map(|(other, _)| other);
+        let known = self.holds.head_of(queue).filter(|_| rival.is_none()).map(|(_, head)| head);
+        let (planned, before) =
+            (known.map(|head| head.planned), known.map(|head| head.backfill_until));
+        let first_planned = known.map_or(now, |head| head.first_planned);
+        if let Some(planned) = planned {
+            let demand = &bid.request.applicants[0].member.demand;
+            let has_gained = planned < now && self.placer.has_room_for(&self.cluster, demand);
+            if !has_gained && now < planned + REPLAN_INTERVAL {
+                return;
+            }
+        }
+        let holders: Vec<_> = rival.clone().into_iter().chain([holder.clone()]).collect();
+        let outlook = self
+            .lifting(&holders, |engine, lifted| engine.outlook(unit, bid, lifted, is_over_limit));
+        let Some((mut vacating, is_within_quota)) = outlook else {
+            self.backlog.rest(unit, now + REPLAN_INTERVAL);
+            return self.drop_hold(holder);
+        };
+        let ends = || vacating.sacrifices.iter().map(|one| one.quote.price.rank);
+        let is_certain = ends().all(|end| end != i64::MAX);
+        let last_end = Time(ends().filter(|end| *end != i64::MAX).fold(now.0, i64::max));
+        // Work that backfilled must not push the start back for the next to do the same.
+        let backfill_until =
+            before.filter(|before| *before > now).map_or(last_end, |b| b.min(last_end));
+        let firm_from = if is_certain { now } else { bid.ticket.created + PATIENCE };
+        let ticket = bid.ticket.clone();
+        let head = Head {
+            ticket,
+            backfill_until,
+            firm_from,
+            is_within_quota,
+            planned: now,
+            first_planned,
+        };
+        let mut hold = Hold::new(Purpose::Head(head), queue, bid.ticket.priority.0);
+        hold.least_charge = bid.charge.clone();
+        rival.into_iter().for_each(|rival| self.drop_hold(rival));
+        self.set_hold(
+            holder.clone(),
+            hold,
+            vacating.room.drain(..).map(|(_, room)| room).collect(),
+        );
+        self.timers.set(Timer::HoldEnds(holder), first_planned.max(last_end) + LONGEST_OPEN_WAIT);
+    }
+
+    /// Whom the bid would have to wait for, and whether it is within its quota.
+    fn outlook(
+        &mut self,
+        unit: Unit,
+        bid: &Bid,
+        lifted: &[OccupantId],
+        is_over_limit: bool,
+    ) -> Option<(crate::preemption::Vacating, bool)> {
+        let tree = &self.queues.tree;
+        let is_within_quota = tree.is_within_quota(&bid.claim());
+        if !is_over_limit && !tree.is_owed_room(&bid.claim()) {
+            return None;
+        }
+        let mut vacating = self.plan(unit, bid, Means::Wait, lifted, &FxHashSet::default())?;
+        // If it waits for its queue's limit alone, the nodes stay open to other queues.
+        if is_over_limit && self.room_without(&bid.request, lifted).is_some() {
+            vacating.room.clear();
+        }
+        Some((vacating, is_within_quota))
+    }
+
+    pub(super) fn end_hold(&mut self, holder: Holder) {
+        if let Holder::Unit(_) = holder {
+            self.holds.no_heads_until = self.now + REST;
+        }
+        self.drop_hold(holder);
+    }
+
+    /// The longest that work can run and still backfill somewhere.
+    pub(super) fn backfill_window(&self) -> Option<Duration> {
+        self.holds.heads().map(|(_, head)| head.backfill_until.since(self.now)).max()
+    }
+}

@@ -1,0 +1,172 @@
+//! For each pod on a node: its queue, its charge, and what removing it would cost.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::pods::Seat;
+use super::{Engine, GangId, PodId};
+use crate::Time;
+use crate::intern::Interned;
+use crate::model::{Identity, OccupantId};
+use crate::object::Name;
+use crate::queues::{Amounts, Entry, QueueId};
+
+/// Kept apart from the pod, and small, because choosing victims reads every one.
+pub struct Tenancy {
+    pub pod: PodId,
+    pub identity: Interned<Identity>,
+    pub queue: QueueId,
+    /// `None` once it is on its way out.
+    pub entry: Option<Entry>,
+    pub charge: Amounts,
+    pub priority: i32,
+    pub since: Time,
+    pub ends: Ends,
+    /// In GPUs.
+    pub worth: f64,
+    /// It is ours, bound, and no part of its node.
+    pub evictable: bool,
+    pub movable: bool,
+    /// It should have gone long ago, so nobody waits for it.
+    pub stuck: bool,
+    pub stake: Option<Arc<Stake>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ends {
+    By(Time),
+    Someday,
+    Never,
+}
+
+/// What a gang stands to lose. Members of one role, or of a part that is evicted whole, share one.
+#[derive(Clone)]
+pub struct Stake {
+    pub gang: GangId,
+    pub members: Vec<PodId>,
+    pub together: bool,
+    /// How many of them can go before the gang is below its minimum.
+    pub surplus: u32,
+    /// Of the whole gang.
+    pub worth: f64,
+    pub since: Time,
+    pub is_whole_gang: bool,
+    pub topology_key: Option<Name>,
+    pub releasable: bool,
+}
+
+#[derive(Default)]
+pub struct Tenancies {
+    by_occupant: Vec<Option<Tenancy>>,
+    /// How many evictable pods each queue has at each priority.
+    priorities: BTreeMap<(QueueId, i32), u32>,
+    pub movable: usize,
+}
+
+impl Tenancies {
+    pub fn get(&self, id: OccupantId) -> Option<&Tenancy> {
+        self.by_occupant.get(id.index())?.as_ref()
+    }
+
+    pub fn get_mut(&mut self, id: OccupantId) -> Option<&mut Tenancy> {
+        self.by_occupant.get_mut(id.index())?.as_mut()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Tenancy> {
+        self.by_occupant.iter().flatten()
+    }
+
+    pub fn has_lower_priority(&self, queue: QueueId, than: i32) -> bool {
+        self.priorities.range((queue, i32::MIN)..(queue, than)).next().is_some()
+    }
+
+    fn replace(&mut self, id: OccupantId, new: Option<Tenancy>) -> Option<Tenancy> {
+        if self.by_occupant.len() <= id.index() {
+            self.by_occupant.resize_with(id.index() + 1, || None);
+        }
+        let counted = |tenancy: &&Tenancy| tenancy.evictable && tenancy.entry.is_some();
+        if let Some(new) = new.as_ref().filter(counted) {
+            *self.priorities.entry((new.queue, new.priority)).or_default() += 1;
+            self.movable += usize::from(new.movable);
+        }
+        let old = std::mem::replace(&mut self.by_occupant[id.index()], new);
+        if let Some(old) = old.as_ref().filter(counted) {
+            let count = self.priorities.entry((old.queue, old.priority)).or_default();
+            *count -= 1;
+            if *count == 0 {
+                self.priorities.remove(&(old.queue, old.priority));
+            }
+            self.movable -= usize::from(old.movable);
+        }
+        old
+    }
+}
+
+impl Engine {
+    /// Brings the pod's tenancy, and its queue's books, up to date.
+    pub(super) fn sync_tenancy(&mut self, id: PodId) {
+        let Some(occupant) = self.pods[id].seat.occupant() else { return };
+        let queue = self.fix_queue(id);
+        let (shielded, pod) = (self.standing(id).not_preemptible, &self.pods[id]);
+        let entry = match pod.ours {
+            false => Entry::Foreign,
+            true if shielded => Entry::Shielded,
+            true => Entry::Running,
+        };
+        let since = pod.standing.started.unwrap_or(pod.created);
+        let evictable =
+            pod.ours && matches!(pod.seat, Seat::Bound(_)) && !pod.standing.part_of_node;
+        let tenancy = Tenancy {
+            pod: id,
+            identity: pod.member.identity.clone(),
+            queue,
+            entry: (!pod.terminating && pod.doom.is_none()).then_some(entry),
+            charge: self.queues.charge_of(&self.cluster, &self.cluster.occupants[occupant]),
+            priority: pod.priority,
+            since,
+            ends: match self.max_duration(id) {
+                Some(duration) => Ends::By(since + duration),
+                None if pod.standing.service || pod.standing.part_of_node => Ends::Never,
+                None => Ends::Someday,
+            },
+            worth: self.cluster.worth(&self.cluster.occupants[occupant]),
+            evictable,
+            movable: pod.standing.movable && pod.owner.is_some() && !pod.protected,
+            stuck: self.tenancies.get(occupant).is_some_and(|old| old.stuck),
+            stake: pod.link.as_ref().and_then(|link| link.stake.clone()),
+        };
+        self.set_tenancy(occupant, Some(tenancy));
+    }
+
+    pub(super) fn set_tenancy(&mut self, id: OccupantId, new: Option<Tenancy>) {
+        let posting =
+            |tenancy: &Tenancy| Some((tenancy.queue, tenancy.entry?, tenancy.charge.clone()));
+        let charged = new.as_ref().and_then(posting);
+        let refunded = self.tenancies.replace(id, new).as_ref().and_then(posting);
+        if charged == refunded {
+            return;
+        }
+        self.note_contest_changed();
+        if let Some((queue, entry, charge)) = charged {
+            self.post(queue, entry, &charge, 1);
+        }
+        if let Some((queue, entry, charge)) = refunded {
+            self.post(queue, entry, &charge, -1);
+        }
+    }
+
+    pub(super) fn set_stake(&mut self, stake: Stake) {
+        let stake = Arc::new(stake);
+        for id in &stake.members {
+            let pod = &mut self.pods[*id];
+            pod.link.iter_mut().for_each(|link| link.stake = Some(stake.clone()));
+            if let Some(tenancy) = pod.seat.occupant().and_then(|id| self.tenancies.get_mut(id)) {
+                tenancy.stake = Some(stake.clone());
+            }
+        }
+    }
+
+    pub(super) fn tenancy_of(&self, pod: PodId) -> Option<&Tenancy> {
+        self.tenancies.get(self.pods.get(pod)?.seat.occupant()?)
+    }
+}
