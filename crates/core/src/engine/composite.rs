@@ -62,7 +62,7 @@ impl Gangs {
             min_count,
             topology_key,
             layout,
-            later: None,
+            ..RolePolicy::default()
         })
     }
 }
