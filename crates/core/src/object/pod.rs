@@ -43,6 +43,8 @@ pub struct Standing {
     pub queue: Option<Name>,
     /// The queue that we stored when binding it, which no label changes.
     pub charged_to: Option<Name>,
+    /// A system that the administrator trusts has charged its quota, so it only borrows.
+    pub admitted_elsewhere: bool,
     /// `preemptionPolicy: Never`.
     pub never_preempts: bool,
     /// It may run only within its queue's quota, and is never a victim.
