@@ -9,7 +9,7 @@ use windlass_core::{Action, Engine, Event, Outcome, Settings, Time};
 #[allow(dead_code, reason = "only the builders are used")]
 mod world;
 
-use world::{GPU, HOST, gang, in_zone, node, pod, spread, term, with};
+use world::{GPU, HOST, gang, in_queue, in_zone, node, pod, queue, spread, term, with};
 
 const RUNS: usize = 5;
 
@@ -22,7 +22,7 @@ fn cluster(nodes: usize) -> Engine {
     engine
 }
 
-/// Returns how many were bound, and the time from the first event to the last action.
+/// Returns how many were bound or evicted, and the time from the first event to the last action.
 fn schedule(engine: &mut Engine, pods: Vec<Pod>) -> (usize, Duration) {
     let (start, mut bound) = (Instant::now(), 0);
     for pod in pods {
@@ -30,7 +30,7 @@ fn schedule(engine: &mut Engine, pods: Vec<Pod>) -> (usize, Duration) {
     }
     while engine.next_wakeup() == Some(Time(0)) {
         for (id, action) in engine.poll(Time(0)) {
-            bound += usize::from(matches!(action, Action::Bind { .. }));
+            bound += usize::from(matches!(action, Action::Bind { .. } | Action::Evict { .. }));
             engine.handle(Time(0), Event::Finished(id, Outcome::Done));
         }
     }
@@ -78,7 +78,64 @@ fn measure(name: &str, nodes: usize, before: impl Fn() -> Vec<Pod>, pods: impl F
     println!("{name:<44} {nodes:>6} {bound:>7} {millis:>9.1} {rate:>12.0}");
 }
 
+/// Full nodes, whose pods are of many ages and belong to the first `borrowers` of the queues.
+fn shared(nodes: usize, queues: usize, borrowers: usize) -> Engine {
+    let mut engine = cluster(nodes);
+    for index in 0..queues {
+        let quota =
+            (nodes * 8 / queues) as i64 * if nodes > 500 && index == queues - 1 { 16 } else { 1 };
+        engine.handle(Time(0), Event::Applied(Object::Queue(queue(&index.to_string(), quota))));
+    }
+    for index in 0..nodes * 8 {
+        let mut pod = pod(&format!("running{index}"), 1);
+        pod.node = Some(format!("n{:05}", index / 8).into());
+        pod.standing.queue = Some((index * 7919 % borrowers).to_string().into());
+        pod.standing.started = Some(Time(-((index * 104_729 % 86_400_000) as i64)));
+        engine.handle(Time(0), Event::Applied(Object::Pod(Box::new(pod))));
+    }
+    schedule(&mut engine, Vec::new());
+    engine
+}
+
+fn measure_sharing(
+    name: &str,
+    nodes: usize,
+    engine: impl Fn() -> Engine,
+    pods: impl Fn() -> Vec<Pod>,
+) {
+    let mut runs: Vec<_> = (0..RUNS).map(|_| schedule(&mut engine(), pods())).collect();
+    runs.sort_by_key(|(_, time)| *time);
+    let (evicted, time) = runs[RUNS / 2];
+    println!("{name:<44} {nodes:>6} {evicted:>7} {:>9.1}", time.as_secs_f64() * 1e3);
+}
+
+fn sharing() {
+    println!("\n{:<44} {:>6} {:>7} {:>9}", "median of five", "nodes", "evicted", "ms");
+    let full = || shared(5000, 1000, 500);
+    measure_sharing("64 pods of 8 GPUs reclaim; 1,000 queues", 5000, full, || {
+        in_queue("999", gang("a", 64, 8))
+    });
+    measure_sharing("512 pods of 1 GPU reclaim; 1,000 queues", 5000, full, || {
+        in_queue("999", gang("a", 512, 1))
+    });
+    for queues in [2, 1000] {
+        let waiting = || {
+            let job = |index: usize| {
+                in_queue(
+                    &(queues / 2 + index % (queues / 2)).to_string(),
+                    gang(&format!("w{index}"), 1, 1),
+                )
+            };
+            (0..4000).flat_map(job).collect()
+        };
+        let name = format!("4,000 jobs wait on 4,000; {queues} queues");
+        measure_sharing(&name, 500, || shared(500, queues, queues / 2), waiting);
+    }
+}
+
 fn main() {
+    sharing();
+
     println!(
         "{:<44} {:>6} {:>7} {:>9} {:>12}",
         "median of five", "nodes", "bound", "ms", "placements/s"

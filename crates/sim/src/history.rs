@@ -16,6 +16,7 @@ pub struct Story {
     pub key: Key,
     pub is_replica: bool,
     pub is_gang: bool,
+    pub is_urgent: bool,
     /// It ends when its controller says so, not with its last pod.
     pub is_job: bool,
     /// It needed the scheduler, so its wait counts.

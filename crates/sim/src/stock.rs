@@ -13,6 +13,8 @@ pub enum Scheduler {
     StockModel,
     /// The same scoring, placing a gang's minimum at once or not at all.
     StockGangModel,
+    /// Gang admission, with kube-scheduler configured to pack GPUs.
+    PackedGangModel,
 }
 
 impl Scheduler {
@@ -23,6 +25,23 @@ impl Scheduler {
             Self::Windlass => "Windlass",
             Self::StockModel => "Stock (model)",
             Self::StockGangModel => "Stock + gangs (model)",
+            Self::PackedGangModel => "Packed + gangs (model)",
+        }
+    }
+
+    /// A sentence that goes on from the title.
+    pub(crate) fn description(self) -> &'static str {
+        match self {
+            Self::Windlass => "is the engine that `windlass run` uses.",
+            Self::StockModel => {
+                "places one pod at a time by kube-scheduler's default scoring, which spreads pods."
+            }
+            Self::StockGangModel => {
+                "scores as kube-scheduler does by default, and admits a gang whole or not at all."
+            }
+            Self::PackedGangModel => {
+                "admits gangs whole, and scores as kube-scheduler does when set to pack GPUs."
+            }
         }
     }
 
@@ -31,16 +50,29 @@ impl Scheduler {
         let ours = Settings { announce_bindings: false, ..Settings::default() };
         match self {
             Self::Windlass => ours,
-            _ => Settings { repair_grace: None, scorer: Box::new(StockScorer), ..ours },
+            _ => Settings {
+                repair_grace: None,
+                head_holds: false,
+                least_loss: false,
+                scorer: if self == Self::PackedGangModel {
+                    Box::new(MostAllocated)
+                } else {
+                    Box::new(StockScorer)
+                },
+                ..ours
+            },
         }
     }
 
     /// The object as this scheduler sees it.
     pub(crate) fn view(self, mut object: Object) -> Option<Object> {
         match (self, &mut object) {
-            (Self::StockModel | Self::StockGangModel, Object::Queue(_)) => return None,
-            (Self::StockModel, Object::Group(_)) => return None,
-            (Self::StockModel, Object::Pod(pod)) => pod.membership = None,
+            (Self::Windlass, _) => {}
+            (_, Object::Queue(_)) | (Self::StockModel, Object::Group(_)) => return None,
+            (_, Object::Pod(pod)) => {
+                pod.standing.movable = false;
+                pod.membership.take_if(|_| self == Self::StockModel);
+            }
             _ => {}
         }
         Some(object)
@@ -69,5 +101,17 @@ impl Scorer for StockScorer {
         let best_effort = request.cpu == 0 && request.memory == 0;
         let balanced = if best_effort { 0 } else { ((1.0 - deviation) * BEST as f64) as i128 };
         (2 * BEST - least_allocated - balanced) as u32
+    }
+}
+
+/// `NodeResourcesFit` with `MostAllocated`, and nearly all the weight on GPUs.
+struct MostAllocated;
+
+impl Scorer for MostAllocated {
+    fn cost(&self, allocatable: &Compute, free: &Compute, request: &Compute) -> u32 {
+        let left = |of: fn(&Compute) -> i64| {
+            (of(free) - of(request)).max(0) as f64 * 100.0 / of(allocatable).max(1) as f64
+        };
+        (10.0 * left(|it| it.gpus) + left(|it| it.cpu) + left(|it| it.memory)) as u32
     }
 }

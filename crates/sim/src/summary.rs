@@ -35,6 +35,10 @@ pub struct Figures {
     pub job_waits: Waits,
     /// Of the jobs, those that are gangs.
     pub gang_waits: Waits,
+    /// Those with 64 GPUs or more, with at most 8, and with a priority above zero.
+    pub large_job_waits: Waits,
+    pub small_job_waits: Waits,
+    pub urgent_job_waits: Waits,
     pub replica_waits: Waits,
     pub evictions: usize,
     pub node_failures: u32,
@@ -122,6 +126,9 @@ impl Figures {
             jobs: Jobs::of(history, start),
             job_waits: waits(|story| !story.is_replica),
             gang_waits: waits(|story| !story.is_replica && story.is_gang),
+            large_job_waits: waits(|story| !story.is_replica && story.gpus >= 64_000),
+            small_job_waits: waits(|story| !story.is_replica && story.gpus <= 8000),
+            urgent_job_waits: waits(|story| !story.is_replica && story.is_urgent),
             replica_waits: waits(|story| story.is_replica),
             evictions: history.evictions.len(),
             node_failures: history.node_failures,

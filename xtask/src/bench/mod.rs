@@ -6,6 +6,7 @@ mod contender;
 mod plan;
 mod simulate;
 mod throughput;
+mod training;
 mod usage;
 mod workloads;
 
@@ -59,6 +60,8 @@ enum Benchmark {
     PlanYaml,
     /// `windlass simulate` on a month of a large cluster
     Simulate,
+    /// Preemption and waits of training gangs, against models of the stock scheduler
+    Training,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -77,6 +80,7 @@ pub async fn run(args: Args) -> Result<()> {
             Benchmark::Plan => plan::run(plan::Format::Json, &args)?,
             Benchmark::PlanYaml => plan::run(plan::Format::Yaml, &args)?,
             Benchmark::Simulate => simulate::run(&args)?,
+            Benchmark::Training => training::run(&args)?,
             Benchmark::Engine => {
                 cargo::run(cargo::command().args(["bench", "--locked", "-p", "windlass-core"]))?
             }

@@ -43,6 +43,7 @@ impl Translator {
             None => Policy::Independent,
         };
         let mut group = group(GroupKind::Job, metadata, &terms, policy, problems);
+        group.context.completions = spec.completions();
         group.context.awaits_admission = kueue::awaited_by(job, &self.peers);
         group
     }

@@ -6,7 +6,7 @@ use super::PodId;
 use super::gangs::{Gang, Gangs};
 use super::pods::{Link, PodState, Pods};
 use crate::Wait;
-use crate::object::{GangPolicy, GroupKind, Phase, Policy, Problem};
+use crate::object::{GangPolicy, GroupKind, Key, Phase, Policy, Problem};
 
 pub struct Census {
     pub running: Vec<PodId>,
@@ -17,6 +17,8 @@ pub struct Census {
     /// Members of this run that succeeded and were deleted.
     pub deleted_successes: u32,
     pub has_been_whole: bool,
+    /// Of the Job that all live members belong to, whose last wave may be short.
+    completions: Option<u32>,
     /// The gang's terms, or why it has none.
     pub policy: Result<GangPolicy, Wait>,
 }
@@ -54,6 +56,15 @@ impl Census {
                 None => declared_by_pods(live()),
                 Some(kind) => declared_by_group(kind, gang, gangs, live()),
             },
+            completions: match owners[..] {
+                [only] if running.is_empty() => {
+                    only.workload.strip_prefix("Job/").and_then(|name| {
+                        let key = Key::new(gang.key.namespace.clone(), name);
+                        gangs.groups.get(&(GroupKind::Job, key))?.context.completions
+                    })
+                }
+                _ => None,
+            },
             has_been_whole: gang.whole_at > 0,
             running: ids(&running),
             waiting: ids(&waiting),
@@ -76,7 +87,10 @@ impl Census {
         let to_run = match policy.progress.and_then(|job| job.completions) {
             Some(completions) => min.min(completions.saturating_sub(successes)),
             // A full set of successes ends a wave, and the next starts whole.
-            None if self.running.is_empty() => min - successes % min,
+            None if self.running.is_empty() => match self.completions {
+                Some(all) if successes >= min => min.min(all.saturating_sub(successes)),
+                _ => min - successes % min,
+            },
             None => min.saturating_sub(successes),
         };
         to_run as usize

@@ -102,6 +102,8 @@ pub struct GroupContext {
     /// A native group's `resourceClaims`.
     pub claims: Box<[super::PodClaim]>,
     pub max_duration: Option<std::time::Duration>,
+    /// A Job's, for when something else declares its gang.
+    pub completions: Option<u32>,
     /// The workload that made it, whose queue applies if it names none.
     pub owner: Option<(GroupKind, Name)>,
 }

@@ -120,6 +120,17 @@ fn a_jobs_last_wave_may_be_smaller_than_its_minimum() {
 }
 
 #[test]
+fn so_may_that_of_a_job_whose_gang_is_declared_otherwise() {
+    let (mut world, mut job) = (World::of_gpu_nodes(1, 8), group(GroupKind::Job, "a", 1));
+    (job.policy, job.context.completions) = (Policy::Independent, Some(4));
+    world.apply(Object::Group(job));
+    world.submit(gang("a", 3, 1));
+    ["a-0", "a-1", "a-2"].into_iter().for_each(|name| world.succeed(name));
+    world.submit([member("a", 3, 3, 1)]);
+    assert_eq!(world.running("a"), 1);
+}
+
+#[test]
 fn pods_wait_for_their_job_unless_it_does_not_exist() {
     let mut world = World::of_gpu_nodes(1, 2);
     let (unseen, absent) = (group(GroupKind::Job, "a", 4), group(GroupKind::Job, "b", 4));

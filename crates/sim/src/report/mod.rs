@@ -175,10 +175,8 @@ impl Results {
                     li { "A gang makes progress only while its minimum of pods runs. Below that, its GPUs count as held. "
                          "Idle GPUs are free, on a failed node, or under a pod that is starting or stopping." }
                     li { "A wait lasts from arrival until work begins. Jobs that never start rank last, so a percentile can be “never”." }
-                    @if self.runs.len() > 1 {
-                        li { b { (Scheduler::StockModel.title()) } " places one pod at a time by kube-scheduler's default scoring. "
-                             b { (Scheduler::StockGangModel.title()) } " scores the same way, but admits a gang whole or not at all, and is the fair baseline. "
-                             "Both are models, not the real programs. That scoring spreads pods; kube-scheduler can be configured to pack them, which is not modelled." }
+                    @for run in &self.summary.runs[1..] {
+                        li { b { (run.scheduler.title()) } " " (run.scheduler.description()) " It is a model, not the real program." }
                     }
                 }
             },

@@ -108,6 +108,7 @@ impl World<'_> {
         let bound = pod.pod.node.is_some();
         if pod.is_live() {
             let told = &mut self.work.history.stories[story];
+            told.is_urgent = pod.pod.priority > 0;
             told.measured |= ours && !bound && told.started.is_none();
             self.work.add(now, id, story, gang, effort, pod.gpus_asked());
         } else if let (Phase::Succeeded { .. }, Some((gang, _))) = (phase, gang) {

@@ -43,6 +43,8 @@ pub struct Args {
 enum Stack {
     /// kube-scheduler's default scoring, without and with gang admission
     Stock,
+    /// Gang admission with the default scoring, and with scoring configured to pack GPUs
+    StockPacked,
 }
 
 /// Otherwise `--report scenario.yaml` would overwrite what was meant as the input.
@@ -67,9 +69,10 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
     let script = Script::new(manifests, translator, args.seed)?;
     script.notes.iter().for_each(|note| output::note(format_args!("warning: {note}")));
     let mut schedulers = vec![Scheduler::Windlass];
-    if let Some(Stack::Stock) = args.compare {
-        schedulers.extend(Scheduler::STOCK_MODELS);
-    }
+    schedulers.extend(args.compare.into_iter().flat_map(|stack| match stack {
+        Stack::Stock => Scheduler::STOCK_MODELS,
+        Stack::StockPacked => [Scheduler::StockGangModel, Scheduler::PackedGangModel],
+    }));
     let results = simulate_with_progress(&script, &schedulers)?;
     output::print(global.output, &results.summary, |out| table(out, &results.summary))?;
     if let Some(path) = &args.report {
