@@ -71,6 +71,8 @@ pub struct Gangs {
     pub groups: FxHashMap<(GroupKind, Key), Group>,
     /// Native and composite groups, by their parent's key.
     pub by_parent: BTreeSet<(Key, GroupKind, Name)>,
+    /// Namespaces in which pods may now belong under another root.
+    pub changed_trees: BTreeSet<Name>,
     last_id: u64,
 }
 
@@ -194,7 +196,7 @@ impl Engine {
             return;
         }
         if is_in_tree {
-            self.regroup(&key.namespace);
+            self.gangs.changed_trees.insert(key.namespace.clone());
         }
         for id in self.gangs.declared_by(kind, &key.namespace, Some(&key.name)) {
             let gang = &self.gangs[id];
@@ -208,10 +210,15 @@ impl Engine {
         }
     }
 
-    /// A tree of groups has changed, so pods may belong under another root.
-    fn regroup(&mut self, namespace: &Name) {
-        let kinds = [GroupKind::Native, GroupKind::Composite];
-        for id in kinds.map(|kind| self.gangs.declared_by(kind, namespace, None)).concat() {
+    /// Once for a whole batch of changes to trees of groups.
+    pub(super) fn regroup(&mut self) {
+        let mut gangs = Vec::new();
+        for namespace in std::mem::take(&mut self.gangs.changed_trees) {
+            for kind in [GroupKind::Native, GroupKind::Composite] {
+                gangs.extend(self.gangs.declared_by(kind, &namespace, None));
+            }
+        }
+        for id in gangs {
             self.touched.insert(Unit::Gang(id));
             for pod in self.gangs.get(id).map(|gang| gang.members.clone()).unwrap_or_default() {
                 self.link(pod, self.pods[pod].link.as_ref().map(|link| link.declared.clone()));

@@ -171,6 +171,7 @@ impl Engine {
         if !self.lists.is_empty() {
             return actions;
         }
+        self.regroup();
         self.refresh_books();
         while let Some(timer) = self.timers.pop_due(now) {
             self.fire(timer);
@@ -207,7 +208,8 @@ impl Engine {
             return self.timers.next_where(|timer| matches!(timer, Timer::Resend(_)));
         }
         let can_attempt = self.outbox.has_urgent_room() && self.backlog.has_work();
-        if can_attempt || !self.touched.is_empty() || self.queues.is_stale() {
+        let is_stale = self.queues.is_stale() || !self.gangs.changed_trees.is_empty();
+        if can_attempt || is_stale || !self.touched.is_empty() {
             return Some(self.now);
         }
         let times = [self.timers.next_where(|_| true), self.outbox.next_report()];

@@ -17,6 +17,7 @@ use crate::{Change, Constraint, Explanation, GangSummary, QueueSummary, Time, Wa
 impl Engine {
     /// Takes in every event so far, and decides nothing.
     fn survey(&mut self) {
+        self.regroup();
         self.refresh_books();
         for unit in std::mem::take(&mut self.touched) {
             if !self.operations.contains_key(&unit) {

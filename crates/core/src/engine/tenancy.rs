@@ -58,7 +58,7 @@ pub struct Stake {
 #[derive(Default)]
 pub struct Tenancies {
     by_occupant: Vec<Option<Tenancy>>,
-    /// How many evictable pods each queue has at each priority.
+    /// How many pods each queue has at each priority.
     priorities: BTreeMap<(QueueId, i32), u32>,
     pub movable: usize,
 }
@@ -84,7 +84,7 @@ impl Tenancies {
         if self.by_occupant.len() <= id.index() {
             self.by_occupant.resize_with(id.index() + 1, || None);
         }
-        let counted = |tenancy: &&Tenancy| tenancy.evictable && tenancy.entry.is_some();
+        let counted = |tenancy: &&Tenancy| tenancy.entry.is_some_and(|it| it != Entry::Foreign);
         if let Some(new) = new.as_ref().filter(counted) {
             *self.priorities.entry((new.queue, new.priority)).or_default() += 1;
             self.movable += usize::from(new.movable);
@@ -142,11 +142,15 @@ impl Engine {
         let posting =
             |tenancy: &Tenancy| Some((tenancy.queue, tenancy.entry?, tenancy.charge.clone()));
         let charged = new.as_ref().and_then(posting);
+        let could_move = self.tenancies.movable > 0;
         let refunded = self.tenancies.replace(id, new).as_ref().and_then(posting);
+        if !could_move && self.tenancies.movable > 0 {
+            self.backlog.contest_anew();
+        }
+        self.note_contest_changed();
         if charged == refunded {
             return;
         }
-        self.note_contest_changed();
         if let Some((queue, entry, charge)) = charged {
             self.post(queue, entry, &charge, 1);
         }

@@ -94,6 +94,18 @@ fn the_preemptor_is_nominated_and_keeps_its_room_across_a_restart() {
 }
 
 #[test]
+fn a_pod_whose_binding_is_in_flight_is_preempted_once_it_is_bound() {
+    let mut world = World::of_gpu_nodes(1, 1);
+    world.add([pod("low", 1)]);
+    let mut sent = world.engine.poll(world.now);
+    world.add(urgent(vec![pod("a", 1)]));
+    sent.extend(world.engine.poll(world.now));
+    sent.into_iter().for_each(|(id, action)| world.carry_out(id, action));
+    world.run_for(1);
+    assert_eq!(world.running("a"), 1);
+}
+
+#[test]
 fn a_pod_that_only_a_rule_keeps_out_is_preempted_too() {
     let mut world = World::of_gpu_nodes(1, 8);
     world.submit(gang("x", 1, 1).into_iter().chain([pod("bystander", 1)]));

@@ -10,7 +10,7 @@ use maud::{Markup, html};
 
 use crate::ledger::Use;
 use crate::summary::{Figures, amount, grouped, percent, wait};
-use crate::{Results, Run, Scheduler};
+use crate::{Results, Run};
 use chart::{Series, TimeAxis, Tone};
 
 const MOST_REASONS: usize = 6;
