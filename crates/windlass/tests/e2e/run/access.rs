@@ -80,8 +80,8 @@ async fn a_failed_start_says_whether_server_credentials_or_permissions_are_at_fa
 
 #[tokio::test]
 async fn the_shipped_roles_grant_nothing_that_is_not_asked_for() -> Result<()> {
-    let plane =
-        ControlPlane::start_with(Options { users: &["guest"], ..Default::default() }).await?;
+    let options = Options { users: &["guest"], dra_gates: true, ..Default::default() };
+    let plane = ControlPlane::start_with(options).await?;
     install_crds(&plane).await?;
     least_privilege(&plane).await?;
     let asked = refusal(&plane.kubeconfig_of("guest"), &[])?;

@@ -25,7 +25,8 @@ async fn a_gang_whose_binding_was_cut_short_is_completed_ahead_of_more_urgent_ri
     let plane = ControlPlane::start().await?;
     start_binding_a_large_gang(&plane, &["--leader-elect=false"]).await?.kill();
 
-    plane.create([priority_class("urgent", 1000)]).await?;
+    let patient = json!({"preemptionPolicy": "Never"});
+    plane.create([priority_class("urgent", 1000).with(patient)]).await?;
     let rivals = gang("rival-gang", 8, 1).into_iter().chain(pods("rival-lone", 20, 1));
     plane
         .create_unordered(rivals.map(|it| it.spec(json!({"priorityClassName": "urgent"}))))

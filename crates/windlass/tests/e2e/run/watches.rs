@@ -107,7 +107,8 @@ async fn a_forbidden_kind_that_appears_later_stops_no_other_work() -> Result<()>
 #[tokio::test]
 async fn an_idle_windlass_asks_only_which_api_groups_exist() -> Result<()> {
     let server = Scripted::start().await?;
-    for version in [NATIVE, "scheduling.k8s.io/v1alpha3"] {
+    // A version that is served, but lacks one of our kinds, has to be asked too.
+    for version in [NATIVE, "scheduling.k8s.io/v1alpha3", "resource.k8s.io/v1"] {
         server.stop_serving(version);
     }
     let windlass = run(&server)?;
