@@ -12,7 +12,7 @@ use crate::{Results, Run};
 
 const MOST_GANGS: usize = 24;
 /// A stretch shorter than this share of the run would be too thin to see.
-const THINNEST: f64 = 0.001;
+const THINNEST: f64 = 0.002;
 const WAITING: Tone = Tone::Accent;
 
 pub fn section(results: &Results, axis: TimeAxis) -> Markup {
@@ -72,8 +72,11 @@ fn stretches(gang: &Story, results: &Results) -> Vec<(Tone, f64, f64)> {
             drawn = to;
         }
     }
-    if stretches.is_empty() {
-        stretches.push((gang.started.map_or(WAITING, |_| Tone::Good), drawn, drawn + THINNEST));
+    // However briefly a gang worked or waited, it shows.
+    let tone = gang.started.map_or(WAITING, |_| Tone::Good);
+    if stretches.iter().all(|(shown, ..)| *shown != tone) {
+        let from = place(gang.started.unwrap_or(gang.arrived)).min(1.0 - THINNEST);
+        stretches.push((tone, from, from + THINNEST));
     }
     stretches
 }

@@ -35,7 +35,8 @@ pub use work::Effort;
 use work::Work;
 
 /// A run without a set end is over once only the engine's own retries have gone on for this long.
-const PATIENCE: Duration = Duration::from_secs(3600);
+/// It outlasts the engine's longest hold. The time is not billed unless something comes of it.
+const PATIENCE: Duration = Duration::from_secs(86_400);
 pub const MOST_PODS_AT_ONCE: usize = 1_000_000;
 const STEPS_BETWEEN_PROGRESS: u64 = 1024;
 
