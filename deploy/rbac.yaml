@@ -11,8 +11,11 @@ metadata:
   name: windlass
 rules:
   - apiGroups: [""]
-    resources: [namespaces, nodes]
+    resources: [namespaces]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, patch] # patch is for the annotations that quarantine devices
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, delete] # delete is for preemption

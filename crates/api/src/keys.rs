@@ -23,6 +23,10 @@ pub const STARTED_WITH: &str = "windlass.dev/started-with";
 pub const DELETED_SUCCESSES: &str = "windlass.dev/deleted-successes";
 /// The queue that a pod was charged to when it was bound.
 pub const CHARGED_TO: &str = "windlass.dev/charged-to";
+/// On a Node, followed by the name of a quarantined device.
+pub const QUARANTINE_PREFIX: &str = "quarantine.windlass.dev/";
+/// On a Node: the reports of unhealthy devices that have been acted on.
+pub const HEARD_REPORTS: &str = "windlass.dev/heard-health-reports";
 
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
@@ -51,6 +55,7 @@ pub(crate) fn is_read_annotation(key: &str) -> bool {
     const OTHERS: [&str; 6] =
         [SELECTED_NODE, BIND_COMPLETED, BETA_STORAGE_CLASS, MIRROR, DO_NOT_DISRUPT, SAFE_TO_EVICT];
     key.starts_with(GROUP)
+        || key.starts_with(QUARANTINE_PREFIX)
         || key == crate::devices::EXTENDED_CLAIM
         || OTHERS.contains(&key)
         || DEFAULT_CLASS.contains(&key)

@@ -27,7 +27,7 @@ fn needed_by_actions(kind: Kind, peers: &Peers) -> &'static [(&'static str, &'st
             ("delete", ""),
             ("patch", "status"),
         ],
-        Kind::Volume | Kind::VolumeClaim => &[("get", ""), ("patch", "")],
+        Kind::Node | Kind::Volume | Kind::VolumeClaim => &[("get", ""), ("patch", "")],
         // `binding` is no endpoint: since 1.36 it is the right to change an allocation.
         Kind::DeviceClaim => &[
             ("get", ""),

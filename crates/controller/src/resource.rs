@@ -10,6 +10,7 @@ pub(crate) struct Resource {
     pub plural: &'static str,
 }
 
+pub(crate) const NODES: Resource = Resource::v1("", "nodes");
 pub(crate) const PODS: Resource = Resource::v1("", "pods");
 pub(crate) const VOLUMES: Resource = Resource::v1("", "persistentvolumes");
 pub(crate) const VOLUME_CLAIMS: Resource = Resource::v1("", "persistentvolumeclaims");

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::Wait;
 use crate::object::{
     Allocation, Consumer, DeviceClaim, DeviceId, Group, GroupKind, Key, Kind, Marks, Name,
-    NodeCharges, Object, QueueStatus,
+    NodeCharges, Object, Quarantine, QueueStatus,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -110,6 +110,12 @@ pub enum Action {
         pod: Reference,
         claims: Vec<(Name, NodeCharges)>,
     },
+    /// Make the changes to a Node's record that lead `from` one state `to` the other.
+    RecordHealth {
+        node: Name,
+        from: Box<Quarantine>,
+        to: Box<Quarantine>,
+    },
     /// Write an Event on a pod.
     Notify {
         pod: Reference,
@@ -126,6 +132,8 @@ pub enum Eviction {
     Move,
     Release,
     Drain,
+    /// One of its devices is.
+    Unhealthy,
 }
 
 impl Eviction {
@@ -145,6 +153,7 @@ impl fmt::Display for Eviction {
             Self::Release => {
                 "Released: its gang has stayed below its minimum, and other work needs the room"
             }
+            Self::Unhealthy => "Evicted because one of its devices is unhealthy",
             Self::Drain => "Evicted because its queue is being drained",
         })
     }
@@ -218,6 +227,10 @@ pub enum Notice {
         node: Name,
         resource: Name,
     },
+    /// One of its devices is quarantined, and the pod is not ours to evict or would be lost.
+    DeviceUnhealthy {
+        device: DeviceId,
+    },
     /// Another scheduler has given one of this bound pod's devices to a second claim.
     DeviceOverlap {
         device: DeviceId,
@@ -230,6 +243,7 @@ impl Notice {
             Self::Scheduled { .. } => "Scheduled",
             Self::BelowMinimum { .. } => "GangBelowMinimum",
             Self::Overcommitted { .. } => "NodeOvercommitted",
+            Self::DeviceUnhealthy { .. } => "DeviceUnhealthy",
             Self::DeviceOverlap { .. } => "DeviceAllocatedTwice",
         }
     }
@@ -246,6 +260,10 @@ impl fmt::Display for Notice {
             Self::BelowMinimum { gang, present, min_count } => {
                 write!(f, "Gang {gang} holds resources with {present} of its {min_count} members")
             }
+            Self::DeviceUnhealthy { device } => write!(
+                f,
+                "Device {device} is unhealthy and quarantined; Windlass may not evict this pod"
+            ),
             Self::DeviceOverlap { device } => {
                 write!(f, "More of device {device} is allocated than exists")
             }

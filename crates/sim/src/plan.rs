@@ -236,6 +236,7 @@ impl Driver {
             Action::WriteClaim(write) => return self.write_claim(&write, echoes),
             Action::Mark { .. }
             | Action::DescribeDevices { .. }
+            | Action::RecordHealth { .. }
             | Action::Admit { .. }
             | Action::ReportWait { .. }
             | Action::ReportGroup { .. }

@@ -2,6 +2,7 @@
 
 mod cel;
 mod claim;
+pub mod health;
 mod pod;
 pub mod render;
 mod slice;

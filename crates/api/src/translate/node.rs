@@ -28,6 +28,7 @@ pub fn node(node: &wire::Node) -> Node {
         unready: Condition::find(&node.status.conditions, "Ready").is_some_and(|c| !c.holds()),
         allocatable: resources(&node.status.allocatable),
         features: node.status.declared_features.clone(),
+        quarantine: crate::devices::health::quarantine(&node.metadata),
     }
 }
 

@@ -93,6 +93,18 @@ wire! {
         pub allocated_resources: Amounts,
         pub resources: Applied,
         pub state: ContainerState,
+        pub allocated_resources_status: Vec<ResourceStatus>,
+    }
+
+    pub struct ResourceStatus {
+        pub name: String,
+        pub resources: Vec<ResourceHealth>,
+    }
+
+    pub struct ResourceHealth {
+        #[serde(rename = "resourceID")]
+        pub resource_id: Name,
+        pub health: String,
     }
 
     /// What the kubelet has put into effect.

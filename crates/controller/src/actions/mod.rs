@@ -6,6 +6,7 @@ mod devices;
 mod events;
 mod evictions;
 mod groups;
+mod health;
 mod pods;
 mod queues;
 mod volumes;
@@ -95,6 +96,9 @@ impl Executor {
             }
             Action::DescribeDevices { pod, claims } => {
                 Box::pin(self.describe_devices(pod, claims)).await
+            }
+            Action::RecordHealth { node, from, to } => {
+                Box::pin(self.record_health(node, from, to)).await
             }
             Action::Notify { pod, notice } => self.notify(pod, notice).await,
         };

@@ -68,6 +68,9 @@ impl Engine {
     pub(super) fn change_claim(&mut self, key: &Key, claim: Option<DeviceClaim>) {
         let mut pods = self.pods_wanting_claim(key);
         let is_allocated = claim.as_ref().is_some_and(|claim| claim.allocation.is_some());
+        for consumer in claim.iter().flat_map(|claim| &claim.consumers) {
+            self.wards.note_pod(&Key::new(key.namespace.clone(), consumer.name.clone()));
+        }
         let touched = self.cluster.store_claim(key, claim);
         if !is_allocated {
             self.note_devices(&touched);

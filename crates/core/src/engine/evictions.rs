@@ -92,6 +92,7 @@ impl Engine {
     pub(super) fn reprieve(&mut self, id: PodId) {
         let Some(pod) = self.pods.get_mut(id) else { return };
         pod.doom = None;
+        self.wards.note_pod(&pod.reference.key);
         self.sync_tenancy(id);
         self.touch_pod(id);
         self.end_eviction(id);

@@ -12,7 +12,10 @@ impl Engine {
             unconfirmed.remove(&key);
         }
         match object {
-            Object::Pod(pod) => self.apply_pod(*pod),
+            Object::Pod(pod) => {
+                self.take_health_reports(&pod);
+                self.apply_pod(*pod);
+            }
             Object::Node(node) => self.change_node(&key, Some(node)),
             Object::Group(group) => self.change_group(group.kind, &key, Some(group)),
             Object::Queue(queue) => self.queues.apply(queue),
@@ -29,7 +32,10 @@ impl Engine {
 
     pub(super) fn delete(&mut self, kind: Kind, key: &Key) {
         match kind {
-            Kind::Pod => self.pods.find(key).into_iter().for_each(|id| self.remove_pod(id)),
+            Kind::Pod => {
+                self.wards.forget_pod(key);
+                self.pods.find(key).into_iter().for_each(|id| self.remove_pod(id));
+            }
             Kind::Node => self.change_node(key, None),
             Kind::Group(kind) => self.change_group(kind, key, None),
             Kind::Queue => self.queues.remove(&key.name),
@@ -42,7 +48,10 @@ impl Engine {
 
     pub(super) fn start_list(&mut self, kind: Kind) {
         let known = match kind {
-            Kind::Pod => self.pods.iter().map(|pod| pod.reference.key.clone()).collect(),
+            Kind::Pod => {
+                let keys = self.pods.iter().map(|pod| &pod.reference.key);
+                keys.chain(self.wards.pods()).cloned().collect()
+            }
             Kind::Node => self.cluster.nodes.names().cloned().map(Key::global).collect(),
             Kind::Namespace => {
                 self.cluster.neighbours.namespaces().cloned().map(Key::global).collect()
@@ -74,6 +83,7 @@ impl Engine {
     }
 
     fn change_node(&mut self, key: &Key, node: Option<Node>) {
+        self.wards.watch_record(&key.name, node.as_ref().and_then(|it| it.quarantine.as_deref()));
         let was_in_outage = self.is_in_outage();
         match node {
             Some(node) => {

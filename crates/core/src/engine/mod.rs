@@ -10,6 +10,7 @@ mod composite;
 mod evictions;
 mod gangs;
 mod head;
+mod health;
 mod holds;
 mod ingest;
 mod levels;
@@ -26,6 +27,7 @@ mod survey;
 mod tenancy;
 mod timers;
 mod victims;
+mod witness;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -103,6 +105,7 @@ pub struct Engine {
     pods: Pods,
     gangs: Gangs,
     claims: reservations::Claims,
+    wards: health::Wards,
     backlog: Backlog,
     searches: Searches,
     holds: Holds,
@@ -139,6 +142,7 @@ impl Engine {
             pods: Pods::default(),
             gangs: Gangs::default(),
             claims: reservations::Claims::default(),
+            wards: Default::default(),
             backlog: Backlog::default(),
             searches: Searches::default(),
             holds: Holds::default(),
@@ -176,6 +180,7 @@ impl Engine {
         while let Some(timer) = self.timers.pop_due(now) {
             self.fire(timer);
         }
+        self.review_health();
         self.send_urgent(&mut actions);
         if self.winding_down {
             return actions;
@@ -209,7 +214,7 @@ impl Engine {
         }
         let can_attempt = self.outbox.has_urgent_room() && self.backlog.has_work();
         let is_stale = self.queues.is_stale() || !self.gangs.changed_trees.is_empty();
-        if can_attempt || is_stale || !self.touched.is_empty() {
+        if can_attempt || is_stale || !self.touched.is_empty() || self.wards.has_news() {
             return Some(self.now);
         }
         let times = [self.timers.next_where(|_| true), self.outbox.next_report()];
@@ -249,6 +254,7 @@ impl Engine {
             Timer::QueueStatus => self.report_queues(),
             Timer::Backoff(pod) => self.end_backoff(pod),
             Timer::Claim(key) => self.reconcile_claim(&key),
+            Timer::Health(node) => self.wards.note_node(&node),
             Timer::Resend(task) => self.outbox.push_urgent(task),
         }
     }

@@ -21,6 +21,7 @@ pub enum Task {
     PrepareVolume(Unit, Key),
     WriteClaim(Key),
     DescribeDevices(PodId),
+    RecordHealth(Name),
     Evict(PodId),
     ReadGroup(GangId),
     Mark(PodId),
@@ -40,6 +41,7 @@ impl Task {
                 | Self::WriteClaim(_)
                 | Self::DescribeDevices(_)
                 | Self::PrepareVolume(..)
+                | Self::RecordHealth(_)
                 | Self::Evict(..)
                 | Self::ReadGroup(_)
         )

@@ -18,6 +18,7 @@ impl Engine {
     /// Takes in every event so far, and decides nothing.
     fn survey(&mut self) {
         self.regroup();
+        self.review_health();
         self.refresh_books();
         for unit in std::mem::take(&mut self.touched) {
             if !self.operations.contains_key(&unit) {

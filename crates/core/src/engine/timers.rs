@@ -22,6 +22,8 @@ pub enum Timer {
     Backoff(PodId),
     /// Something may have to be given back of this device claim.
     Claim(crate::object::Key),
+    /// A pod on this node has yet to be evicted from an unhealthy device.
+    Health(crate::object::Name),
     Resend(Task),
 }
 

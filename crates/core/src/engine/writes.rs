@@ -20,6 +20,7 @@ impl Engine {
                 Task::PrepareVolume(unit, claim) => self.volume_write(*unit, claim),
                 Task::WriteClaim(claim) => self.claim_write(claim),
                 Task::DescribeDevices(pod) => self.description(*pod),
+                Task::RecordHealth(node) => self.health_record(node),
                 Task::Evict(pod) => self.eviction(*pod),
                 Task::ReadGroup(gang) => self.gangs.get(*gang).and_then(|gang| {
                     Some(Action::ReadGroup { kind: gang.name.declared_by?, key: gang.key.clone() })
@@ -86,6 +87,7 @@ impl Engine {
             (Task::Bind(pod), outcome) => self.finish_binding(pod, outcome),
             (Task::WriteClaim(claim), outcome) => self.finish_claim_write(&claim, outcome),
             (Task::DescribeDevices(pod), outcome) => self.finish_description(pod, outcome),
+            (Task::RecordHealth(node), outcome) => self.finish_health_record(node, &outcome),
             (Task::ReadGroup(gang), outcome) => self.finish_reading(gang, outcome),
             (Task::Evict(pod), Outcome::Refused(_) | Outcome::Stale) => self.reprieve(pod),
             (Task::PrepareVolume(unit, claim), Outcome::Refused(words)) => {

@@ -3,6 +3,7 @@
 mod claim;
 mod device;
 mod group;
+mod health;
 mod labels;
 mod node;
 mod pod;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 pub use claim::*;
 pub use device::*;
 pub use group::*;
+pub use health::*;
 pub use labels::*;
 pub use node::*;
 pub use pod::*;

@@ -11,6 +11,7 @@ pub struct Node {
     pub allocatable: Resources,
     /// `status.declaredFeatures`; `None` where the kubelet or the server is too old to say.
     pub features: Option<Vec<Name>>,
+    pub quarantine: Option<Box<super::Quarantine>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

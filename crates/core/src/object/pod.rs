@@ -34,6 +34,7 @@ pub struct Pod {
     /// The message of its `PodScheduled=False` condition.
     pub reported: Option<Name>,
     pub standing: Standing,
+    pub health: Vec<super::HealthReport>,
 }
 
 /// What a pod may take from others, and what may be done to it.

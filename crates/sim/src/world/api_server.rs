@@ -105,6 +105,7 @@ impl World<'_> {
                 return Some(Outcome::Refused("the simulator has no device drivers".into()));
             }
             Action::Notify { .. }
+            | Action::RecordHealth { .. }
             | Action::Admit { .. }
             | Action::ReportQueue { .. }
             | Action::ReportDisruption { .. } => {}
