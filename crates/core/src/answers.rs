@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::object::{GroupKind, Key, Name, QueueState, QueueStatus, QueueTerms};
+use crate::object::{GroupKind, Key, Name, QueueState, QueueStatus, QueueTerms, is_gpu};
 use crate::{Ceiling, Excess, Wait};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +26,8 @@ pub struct GangSummary {
     pub running: u32,
     pub waiting: u32,
     pub succeeded: u32,
+    /// How many more must run for it to have its minimum.
+    pub missing: u32,
     /// Why its waiting members wait, as far as that is known.
     pub message: Option<Name>,
 }
@@ -50,7 +52,11 @@ pub struct WhatIf {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
-    Quota(Excess),
+    /// Every ceiling that is in the way, and how many borrowers' pods it would then displace.
+    Quota {
+        lacking: Vec<Excess>,
+        victims: u32,
+    },
     /// To this level, or to the whole cluster.
     WidenTopology(Option<Name>),
     Tolerate(Name),
@@ -71,18 +77,18 @@ pub enum Change {
 
 impl fmt::Display for WhatIf {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.fits { "fits if " } else { "does not fit even if " })?;
+        if !matches!(self.change, Change::Quota { .. }) {
+            f.write_str(if self.fits { "fits if " } else { "does not fit even if " })?;
+        }
         match &self.change {
-            Change::Quota(Excess { ceiling, queue, measure, needed, left }) => {
-                let (more, what) = (
-                    measure.show(needed - left),
-                    match ceiling {
-                        Ceiling::Limit => "limit",
-                        Ceiling::Quota => "quota",
-                        Ceiling::Reserves => "reserve",
-                    },
-                );
-                write!(f, "queue {queue} has {more} more {measure} of {what}")
+            Change::Quota { lacking, victims } => {
+                let lacking: Vec<_> = lacking.iter().map(lack).collect();
+                write!(f, "needs {}", lacking.join(" and "))?;
+                match (self.fits, victims) {
+                    (false, _) => f.write_str(", and free room as well"),
+                    (true, 0) => Ok(()),
+                    (true, _) => write!(f, ", which would preempt {victims} of other queues' pods"),
+                }
             }
             Change::WidenTopology(Some(level)) => write!(f, "the topology is widened to {level}"),
             Change::WidenTopology(None) => f.write_str("the topology is not required"),
@@ -107,5 +113,21 @@ impl fmt::Display for WhatIf {
                     .try_for_each(|time| write!(f, ", at most {} min", time.as_secs().div_ceil(60)))
             }
         }
+    }
+}
+
+fn lack(Excess { ceiling, queue, measure, needed, left }: &Excess) -> String {
+    let amount = measure.show(needed - left);
+    let unit = match (is_gpu(&measure.resource), &measure.model) {
+        (false, _) => measure.to_string(),
+        (true, model) => {
+            let model = model.as_ref().map(|model| format!("{model} ")).unwrap_or_default();
+            format!("{model}GPU{}", if amount == "1" { "" } else { "s" })
+        }
+    };
+    match ceiling {
+        Ceiling::Quota => format!("{amount} more {unit} of quota in queue {queue}"),
+        Ceiling::Limit => format!("{amount} more {unit} in the limit of queue {queue}"),
+        Ceiling::Reserves => format!("{amount} {unit} out of other queues' reserves"),
     }
 }

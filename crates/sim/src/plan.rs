@@ -1,6 +1,10 @@
 //! What the engine would do now: every action succeeds at once, and nothing else happens.
 
 mod devices;
+pub mod explain;
+pub mod holdings;
+pub mod status;
+mod subjects;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,6 +20,7 @@ use windlass_core::object::{
 use windlass_core::{Action, Engine, Event, Outcome, Settings, Time, Wait};
 
 pub use self::devices::Device;
+pub use self::subjects::{NotFound, Query};
 
 /// Long enough for the engine's short timers, and well short of the release of a gang.
 const HORIZON: Duration = Duration::from_secs(60);
@@ -58,6 +63,12 @@ pub struct Purchase {
     pub count: u32,
 }
 
+impl Eviction {
+    fn new(pod: &Key, beneficiary: &Key) -> Self {
+        Self { pod: pod.to_string(), beneficiary: beneficiary.to_string() }
+    }
+}
+
 impl Pending {
     pub fn new(pod: &Key, wait: &Wait) -> Self {
         Self { pod: pod.to_string(), reason: wait.reason().into(), message: wait.to_string() }
@@ -87,10 +98,7 @@ impl Plan {
             Some(wait) => Pending::new(pod, &wait),
             None => Pending::untried(pod),
         };
-        let eviction = |(pod, beneficiary): (Key, Key)| Eviction {
-            pod: pod.to_string(),
-            beneficiary: beneficiary.to_string(),
-        };
+        let eviction = |(pod, beneficiary): (Key, Key)| Eviction::new(&pod, &beneficiary);
         Self {
             placements: sorted(placed.into_iter().map(placement)),
             pending: sorted(waiting.into_iter().map(pending)),
@@ -111,7 +119,10 @@ impl Plan {
 
 /// The time is that of the newest object, so that the same input always gives the same plan.
 /// Undated pods arrive after it, in the order of the input.
-pub fn for_manifests(manifests: Manifests, translator: &Translator) -> Result<Plan, TooManyPods> {
+pub fn starting_state(
+    manifests: Manifests,
+    translator: &Translator,
+) -> Result<(Vec<Object>, Time), TooManyPods> {
     let Manifests { objects, workloads, claim_templates, .. } = manifests;
     let of_workloads = workloads.iter().map(|workload| workload.metadata.created());
     let dates = objects.iter().map(|dated| dated.created).chain(of_workloads);
@@ -128,14 +139,11 @@ pub fn for_manifests(manifests: Manifests, translator: &Translator) -> Result<Pl
     devices::stamp(&mut objects, &claim_templates);
     let provisioned = volumes::settle(objects.iter_mut());
     objects.extend(provisioned.into_iter().map(Object::Volume));
-    Ok(for_objects(objects, Time(now.0 + 1 + workloads.len() as i64)))
+    Ok((objects, Time(now.0 + 1 + workloads.len() as i64)))
 }
 
 pub fn for_objects(objects: Vec<Object>, now: Time) -> Plan {
-    let engine = Engine::new(Settings { announce_bindings: false, ..Settings::default() });
-    let (stored, placed, evicted) = Default::default();
-    let mut driver = Driver { engine, now, stored, placed, evicted };
-    driver.load(objects);
+    let mut driver = Driver::new(objects, now);
     driver.run_until(now + HORIZON);
     let devices = driver.devices();
     Plan { devices, ..Plan::new(driver.placed, driver.engine.waiting(), driver.evicted) }
@@ -151,6 +159,14 @@ struct Driver {
 }
 
 impl Driver {
+    fn new(objects: Vec<Object>, now: Time) -> Self {
+        let engine = Engine::new(Settings { announce_bindings: false, ..Settings::default() });
+        let (stored, placed, evicted) = Default::default();
+        let mut driver = Self { engine, now, stored, placed, evicted };
+        driver.load(objects);
+        driver
+    }
+
     /// As lists, the way that `run` starts.
     fn load(&mut self, objects: Vec<Object>) {
         let kinds = || windlass_api::KINDS.iter().map(|info| info.kind);

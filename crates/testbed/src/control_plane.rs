@@ -22,7 +22,8 @@ use crate::{Cluster, Process, install, until};
 static RUNNING: Semaphore = Semaphore::const_new(4);
 
 const DRA_GATES: &str = "--feature-gates=DRAPartitionableDevices=true,DRADeviceTaints=true,\
-    DRAConsumableCapacity=true,DRADeviceBindingConditions=true,DRAExtendedResource=true";
+    DRAConsumableCapacity=true,DRADeviceBindingConditions=true,DRAExtendedResource=true,\
+    ResourceHealthStatus=true";
 
 #[derive(Clone, Default)]
 pub struct Options {

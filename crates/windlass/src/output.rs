@@ -46,13 +46,21 @@ pub fn table<const N: usize>(
     for row in lines() {
         let mut line = String::new();
         for (cell, width) in row.iter().zip(widths) {
-            // Names come from manifests, and must not steer the terminal.
-            line.extend(cell.chars().map(|c| if c.is_control() { '\u{fffd}' } else { c }));
+            line.extend(harmless(cell));
             line.extend(std::iter::repeat_n(' ', width + 3 - cell.chars().count()));
         }
         writeln!(out, "{}", line.trim_end())?;
     }
     writeln!(out)
+}
+
+pub fn line(out: &mut dyn Write, text: &str) -> io::Result<()> {
+    writeln!(out, "{}", harmless(text).collect::<String>())
+}
+
+/// Names come from manifests, and must not steer the terminal.
+fn harmless(text: &str) -> impl Iterator<Item = char> {
+    text.chars().map(|c| if c.is_control() { '\u{fffd}' } else { c })
 }
 
 /// Writes a line to standard error. Unlike `eprintln!`, it survives a closed pipe.

@@ -47,6 +47,10 @@ impl Books {
         self.objects.keys()
     }
 
+    pub fn get(&self, name: &Name) -> Option<&Queue> {
+        self.objects.get(name)
+    }
+
     pub fn is_stale(&self) -> bool {
         self.tree_is_stale || (self.nodes_changed && self.tree.is_active())
     }

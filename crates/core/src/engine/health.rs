@@ -86,6 +86,10 @@ impl Wards {
         self.node_of.keys()
     }
 
+    pub fn quarantined(&self) -> impl Iterator<Item = (&Name, &DeviceId)> {
+        self.by_node.iter().flat_map(|(node, ward)| ward.enforced.iter().map(move |it| (node, it)))
+    }
+
     pub fn witness(&self, pod: &Key) -> Option<&Witness> {
         self.by_node.get(self.node_of.get(pod)?)?.witnesses.get(pod)
     }

@@ -8,8 +8,9 @@ use super::census::Census;
 use super::review::Bid;
 use super::victims::Means;
 use super::{Engine, Unit};
+use crate::devices::Inventory;
 use crate::model::{Member, OccupantId, Trial};
-use crate::object::{Key, Name, NodeRules, Operator, Toleration};
+use crate::object::{Allowance, DeviceId, GangName, Key, Name, NodeRules, Operator, Toleration};
 use crate::placement::{Confinement, Effort, Parts, Request, Role};
 use crate::queues::Amounts;
 use crate::{Change, Constraint, Explanation, GangSummary, QueueSummary, Time, Wait, WhatIf};
@@ -26,6 +27,22 @@ impl Engine {
             }
         }
         self.queues.tree.refresh_shares(self.now);
+    }
+
+    pub fn inventory(&self) -> &Inventory {
+        &self.cluster.devices.inventory
+    }
+
+    /// Each device with the node that has, or is about to get, the record of it.
+    pub fn quarantined(&mut self) -> Vec<(Name, DeviceId)> {
+        self.review_health();
+        self.wards.quarantined().map(|(node, device)| (node.clone(), device.clone())).collect()
+    }
+
+    /// The gang that a pod is placed with, unless it is placed alone.
+    pub fn gang_of(&self, pod: &Key) -> Option<(Key, GangName)> {
+        let Unit::Gang(gang) = self.unit_of(self.pods.find(pod)?) else { return None };
+        Some((self.gangs[gang].key.clone(), self.gangs[gang].name.clone()))
     }
 
     /// Parents first.
@@ -49,14 +66,15 @@ impl Engine {
             let mut live = census.running.iter().chain(&census.waiting);
             let first = *live.find(|pod| self.pods[**pod].ours)?;
             let queue = self.queue_of(first).ok().filter(|_| self.queues.tree.is_active());
+            let need = census.policy.as_ref().ok().map(|policy| {
+                super::roles::Need::of(policy, &census, Vec::new(), Vec::new(), &self.pods)
+            });
             Some(GangSummary {
                 key: gang.key.clone(),
                 declared_by: gang.name.declared_by,
                 queue: queue.map(|queue| self.queues.tree[queue].name.clone()),
-                min_count: census.policy.as_ref().ok().map(|policy| {
-                    super::roles::Need::of(policy, &census, Vec::new(), Vec::new(), &self.pods).full
-                        as u32
-                }),
+                min_count: need.as_ref().map(|need| need.full as u32),
+                missing: need.map_or(0, |need| need.missing as u32),
                 running: census.running.len() as u32,
                 waiting: census.waiting.len() as u32,
                 succeeded: census.succeeded.len() as u32 + census.deleted_successes,
@@ -81,6 +99,13 @@ impl Engine {
             }
         };
         let bid = self.review(unit).filter(|bid| bid.incomplete.is_none());
+        // A member that the gang goes ahead without has a reason of its own.
+        let asked = self.pods.find(key).filter(|pod| self.pods[*pod].is_waiting());
+        let bid = bid.filter(|bid| asked.is_none() || bid.pods.contains(&asked));
+        let own_wait = asked.map(|pod| &self.pods[pod]).and_then(|pod| match pod.gated {
+            true => Some(Arc::new(Wait::Gated)),
+            false => pod.wait.clone(),
+        });
         let waiting: Vec<_> =
             pods.iter().map(|pod| &self.pods[*pod]).filter(|pod| pod.is_waiting()).collect();
         let gated = || waiting.iter().any(|pod| pod.gated).then(|| Arc::new(Wait::Gated));
@@ -89,7 +114,9 @@ impl Engine {
             is_gang: matches!(unit, Unit::Gang(_)),
             placed: pods.iter().filter(|pod| self.pods[**pod].is_running()).count() as u32,
             waiting: waiting.len() as u32,
-            wait: waiting.iter().find_map(|pod| pod.wait.clone()).or_else(gated),
+            wait: own_wait
+                .or_else(|| waiting.iter().find_map(|pod| pod.wait.clone()))
+                .or_else(gated),
             tried: Vec::new(),
         };
         if let Some(bid) = bid.filter(|_| !self.operations.contains_key(&unit)) {
@@ -97,8 +124,45 @@ impl Engine {
             self.lifting(&holders, |engine, lifted| {
                 engine.try_changes(unit, &bid, lifted, &mut explanation)
             });
+            if matches!(explanation.wait.as_deref(), Some(Wait::NoRoom(_))) {
+                explanation.tried.splice(..0, self.try_more_quota(unit, &bid));
+            }
         }
         Some(explanation)
+    }
+
+    /// Whether it could take its room back from borrowers, if it were within its queue's quota.
+    fn try_more_quota(&mut self, unit: Unit, bid: &Bid) -> Option<WhatIf> {
+        let lacking =
+            self.queues.tree.lacking_quota(bid.ticket.queue, &bid.charge, &self.held_for(unit));
+        let actual = self.queues.get(&lacking.first()?.queue)?.clone();
+        let mut raised = actual.clone();
+        for excess in &lacking {
+            let (allowances, more) = (&mut raised.terms.allowances, excess.needed - excess.left);
+            match allowances.iter_mut().find(|allowance| allowance.measure == excess.measure) {
+                Some(allowance) => allowance.quota += more,
+                None => allowances.push(Allowance {
+                    measure: excess.measure.clone(),
+                    reserved: 0,
+                    quota: more,
+                    limit: None,
+                }),
+            }
+        }
+        self.queues.apply(raised);
+        self.survey();
+        let reclaim = Means::Displace { other_queues: true, lower_priority: false };
+        let bid = self.review(unit).filter(|bid| bid.preempts);
+        let victims = bid.and_then(|bid| {
+            let holders = [self.own_holders(unit, &bid), self.yielding_holders(&bid)].concat();
+            let plan = self.lifting(&holders, |engine, lifted| {
+                engine.plan(unit, &bid, reclaim, lifted, &Default::default())
+            });
+            Some(self.victims_of(&plan?.sacrifices).count() as u32)
+        });
+        self.queues.apply(actual);
+        let victims = victims.filter(|victims| *victims > 0)?;
+        Some(WhatIf { change: Change::Quota { lacking, victims }, fits: true })
     }
 
     fn why_not(&mut self, bid: &Bid, lifted: &[OccupantId]) -> Option<Why> {
@@ -121,11 +185,18 @@ impl Engine {
         let Some(why) = self.why_not(bid, lifted) else { return into.wait = None };
         let wait = self.describe(bid, lifted, &why);
         let mut note = |change, fits| into.tried.push(WhatIf { change, fits });
+        let mut variations = Vec::new();
         if let Why::Over(excess) = why {
-            note(Change::Quota(*excess), self.room_without(&bid.request, lifted).is_some());
+            // The estimate can be less than what a placement would be charged.
+            let mut lacking = bid.excesses(&self.queues.tree, &bid.charge);
+            lacking.extend(lacking.is_empty().then_some(*excess));
+            let fits = self.room_without(&bid.request, lifted).is_some();
+            note(Change::Quota { lacking, victims: 0 }, fits);
+        } else {
+            variations = self.variations(&bid.request, &wait);
         }
         let mut widened = false;
-        for (change, request) in self.variations(&bid.request, &wait) {
+        for (change, request) in variations {
             let is_widening = matches!(change, Change::WidenTopology(_));
             if !(is_widening && widened) {
                 let fits = self.why_not(&Bid { request, ..bid.clone() }, lifted).is_none();

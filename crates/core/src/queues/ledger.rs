@@ -117,6 +117,20 @@ impl Tree {
         found
     }
 
+    /// By how much the charge would take the queue past its quota. `held` is charged already.
+    pub fn lacking_quota(&self, queue: QueueId, charge: &Amounts, held: &Amounts) -> Vec<Excess> {
+        let account = &self[queue];
+        let measures = charge.measures().filter(|m| account.has_quota_on(*m, &self.is_gpu));
+        let all = measures.map(|measure| Excess {
+            ceiling: Ceiling::Quota,
+            queue: account.name.clone(),
+            measure: self.measures[measure].clone(),
+            needed: charge[measure],
+            left: account.quota[measure] - account.used[measure] + held[measure],
+        });
+        all.filter(|excess| excess.needed > excess.left).collect()
+    }
+
     /// Whether the charge could be admitted if nothing else ran.
     pub fn could_ever_admit(&self, queue: QueueId, charge: &Amounts) -> bool {
         let mut limits = self[queue].path.iter().flat_map(|id| &self[*id].limits);

@@ -3,6 +3,7 @@
 mod exactness;
 mod failures;
 mod gangs;
+mod health;
 mod placement;
 mod preemption;
 mod queues;

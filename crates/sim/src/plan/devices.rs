@@ -104,7 +104,7 @@ impl Driver {
         Some(pod)
     }
 
-    fn claim(&self, key: &Key) -> Option<DeviceClaim> {
+    pub(super) fn claim(&self, key: &Key) -> Option<DeviceClaim> {
         let Object::DeviceClaim(claim) = self.get(Kind::DeviceClaim, key)? else { return None };
         Some(*claim)
     }

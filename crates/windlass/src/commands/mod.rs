@@ -1,11 +1,14 @@
 //! One module for each command.
 
 mod crds;
+mod explain;
 mod import;
+mod input;
 mod peers;
 mod plan;
 mod run;
 mod simulate;
+mod status;
 
 use std::process::ExitCode;
 
@@ -19,6 +22,10 @@ pub enum Command {
     Plan(plan::Args),
     /// Play manifests on virtual time, and show what happens and what it costs
     Simulate(simulate::Args),
+    /// Say why a pod or gang waits, and which changes would let it start
+    Explain(explain::Args),
+    /// Show queues, gangs and device pools, or the devices that a pod holds
+    Status(status::Args),
     /// Print our Queues from Kueue's, Volcano's or KAI's, and v1alpha2 groups for Kubernetes 1.37
     Import(import::Args),
     /// Print the CustomResourceDefinitions, for kubectl apply
@@ -31,6 +38,8 @@ impl Command {
             Self::Run(args) => run::run(args, global),
             Self::Plan(args) => plan::run(args, global),
             Self::Simulate(args) => simulate::run(args, global),
+            Self::Explain(args) => explain::run(args, global),
+            Self::Status(args) => status::run(args, global),
             Self::Import(args) => import::run(args, global),
             Self::Crds => crds::run(global),
         }

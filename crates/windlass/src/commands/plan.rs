@@ -3,8 +3,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use windlass_api::Translator;
-use windlass_api::manifest::{self, Manifests};
-use windlass_core::Time;
+use windlass_api::manifest::Manifests;
 use windlass_core::object::Object;
 use windlass_sim::plan::{self, Plan};
 
@@ -24,22 +23,11 @@ pub struct Args {
 
 pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
     let translator = Translator::new(&args.scheduler_name).with_peers(args.peers.into());
-    let plan = if args.paths.is_empty() {
-        let connection = global.connection();
-        let objects =
-            super::block_on(windlass_controller::read_cluster(&connection, &translator))??;
-        let mut plan = plan::for_objects(objects, Time(jiff::Timestamp::now().as_millisecond()));
-        if let Some(namespace) = &global.namespace {
-            plan.restrict_to(namespace);
-        }
-        plan
-    } else {
-        let namespace = global.namespace.clone();
-        let options = manifest::Options { namespace, translator: translator.clone() };
-        let mut manifests = manifest::read(&args.paths, &options)?;
-        note_assumptions(&mut manifests, &[]);
-        plan::for_manifests(manifests, &translator)?
-    };
+    let (objects, now) = super::input::read(&args.paths, &translator, global)?;
+    let mut plan = plan::for_objects(objects, now);
+    if let Some(namespace) = global.namespace.as_ref().filter(|_| args.paths.is_empty()) {
+        plan.restrict_to(namespace);
+    }
     output::print(global.output, &plan, |out| tables(out, &plan))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -7,10 +7,12 @@ use windlass_core::object::Key;
 
 use crate::Global;
 
+pub const DEFAULT_NAME: &str = "windlass";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Schedule the pods whose spec.schedulerName is this; may be repeated
-    #[arg(long, value_name = "NAME", default_value = "windlass", value_parser = name)]
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_NAME, value_parser = name)]
     scheduler_name: Vec<String>,
     /// Schedule only while holding the Lease; turn off only if no other replica can be running
     #[arg(

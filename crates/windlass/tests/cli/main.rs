@@ -1,5 +1,7 @@
 //! The built binary on files, with no cluster.
 
+mod health;
+mod inspect;
 mod plan;
 mod simulate;
 mod support;

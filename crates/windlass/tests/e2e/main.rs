@@ -1,6 +1,8 @@
 //! The built binary against a real control plane, or a scripted one for the types that it lacks.
 
 mod gangs;
+mod health;
+mod inspect;
 mod oracle;
 mod placement;
 mod plan;

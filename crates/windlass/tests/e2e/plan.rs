@@ -1,15 +1,9 @@
 //! `windlass plan` on a live cluster.
 
-use std::process::Command;
-
 use crate::support::*;
 
 fn plan(cluster: &Cluster, args: &[&str]) -> Result<Value> {
-    let mut command = Command::new(BINARY);
-    command.args(["plan", "-o", "json", "--kubeconfig"]).arg(cluster.kubeconfig()).args(args);
-    let output = command.output()?;
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    Ok(serde_json::from_slice(&output.stdout)?)
+    crate::inspect::inspect(cluster, &[&["plan"], args].concat())
 }
 
 #[tokio::test]

@@ -1,0 +1,184 @@
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use windlass_sim::plan::Query;
+use windlass_sim::plan::holdings::{Holdings, holdings};
+use windlass_sim::plan::status::{Gang, Pool, Queue, Status, status};
+
+use crate::{Global, output};
+
+const NONE: &str = "-";
+
+#[derive(clap::Args)]
+#[command(override_usage = "windlass status [OPTIONS] [queues|gangs|pools|POD] [PATH]...")]
+pub struct Args {
+    /// First, optionally, a section (queues, gangs, pools, or several with commas) or a pod (NAME,
+    /// pod/NAME or pod/NAMESPACE/NAME). Then files or folders of manifests, or - for standard
+    /// input [default: the live cluster]
+    #[arg(value_name = "ARG")]
+    words: Vec<PathBuf>,
+    #[command(flatten)]
+    view: super::input::View,
+}
+
+enum Topic<'a> {
+    Sections(Vec<&'a str>),
+    Pod(&'a str),
+}
+
+impl<'a> Topic<'a> {
+    const SECTIONS: [&'static str; 3] = ["queues", "gangs", "pools"];
+
+    /// `None` for a path, also a mistyped one.
+    fn of(word: &'a Path) -> Option<Self> {
+        let text = word.to_str()?;
+        let is_manifest =
+            word.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json");
+        if text.split(',').all(|part| Self::SECTIONS.contains(&part)) {
+            Some(Self::Sections(text.split(',').collect()))
+        } else if text == "-" || is_manifest || word.exists() {
+            None
+        } else {
+            let kind = text.split_once('/').map(|(kind, _)| kind);
+            kind.is_none_or(|kind| matches!(kind, "pod" | "pods" | "po")).then_some(Self::Pod(text))
+        }
+    }
+}
+
+pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
+    let topic = args.words.first().and_then(|word| Topic::of(word));
+    let paths = &args.words[usize::from(topic.is_some())..];
+    let (objects, now) = args.view.read(paths, global)?;
+    let namespace = global.namespace.as_deref();
+    match topic.unwrap_or(Topic::Sections(Topic::SECTIONS.into())) {
+        Topic::Pod(text) => {
+            let holdings = holdings(objects, now, Query { text, namespace })?;
+            output::print(global.output, &holdings, |out| devices(out, &holdings))?;
+        }
+        Topic::Sections(sections) => {
+            let all = status(objects, now, namespace.filter(|_| paths.is_empty()));
+            let shown = Status {
+                queues: all.queues.filter(|_| sections.contains(&"queues")),
+                gangs: all.gangs.filter(|_| sections.contains(&"gangs")),
+                pools: all.pools.filter(|_| sections.contains(&"pools")),
+                quarantined: all.quarantined.filter(|_| sections.contains(&"pools")),
+            };
+            output::print(global.output, &shown, |out| tables(out, &shown))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn tables(out: &mut dyn Write, status: &Status) -> io::Result<()> {
+    if let Some(queues) = &status.queues {
+        let header = [
+            "QUEUE",
+            "STATE",
+            "RESOURCE",
+            "USED",
+            "QUOTA",
+            "LIMIT",
+            "FAIR SHARE",
+            "WAITING",
+            "PROBLEM",
+        ];
+        let none = "No Queues: all work shares one unlimited queue.";
+        section(out, header, queues.iter().flat_map(queue_rows), none)?;
+    }
+    if let Some(gangs) = &status.gangs {
+        let header =
+            ["GANG", "STATE", "QUEUE", "MINIMUM", "RUNNING", "WAITING", "SUCCEEDED", "MESSAGE"];
+        section(out, header, gangs.iter().map(gang_row), "No gangs.")?;
+    }
+    if let Some(pools) = &status.pools {
+        let header =
+            ["DRIVER", "POOL", "TOTAL", "ALLOCATED", "FREE", "TAINTED", "UNHEALTHY", "STATE"];
+        section(out, header, pools.iter().map(pool_row), "No device pools.")?;
+    }
+    let rows: Vec<_> =
+        status.quarantined.iter().flatten().map(|it| [&*it.device, &it.node]).collect();
+    output::table(out, ["QUARANTINED", "RECORDED ON NODE"], &rows)
+}
+
+fn section<const N: usize>(
+    out: &mut dyn Write,
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+    if_empty: &str,
+) -> io::Result<()> {
+    let rows: Vec<_> = rows.collect();
+    if rows.is_empty() {
+        return writeln!(out, "{if_empty}\n");
+    }
+    let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(String::as_str)).collect();
+    output::table(out, header, &rows)
+}
+
+/// One for each resource. Only the first names the queue.
+fn queue_rows(queue: &Queue) -> Vec<[String; 9]> {
+    let rows = queue.resources.iter().map(|it| {
+        let limit = it.limit.as_deref().unwrap_or(NONE);
+        ["", "", &it.resource, &it.used, &it.quota, limit, &it.fair_share, &it.waiting, ""]
+            .map(String::from)
+    });
+    let mut rows: Vec<_> = rows.collect();
+    rows.resize(rows.len().max(1), [NONE; 9].map(String::from));
+    let [name, state, .., problem] = &mut rows[0];
+    *name = format!("{}{}", "  ".repeat(queue.depth), queue.name);
+    (*state, *problem) = (queue.state.clone(), queue.problem.clone().unwrap_or_default());
+    rows
+}
+
+fn gang_row(gang: &Gang) -> [String; 8] {
+    [
+        gang.name.clone(),
+        gang.state.into(),
+        gang.queue.as_deref().unwrap_or(NONE).into(),
+        gang.min_count.map_or(NONE.into(), |count| count.to_string()),
+        gang.running.to_string(),
+        gang.waiting.to_string(),
+        gang.succeeded.to_string(),
+        gang.message.clone().unwrap_or_default(),
+    ]
+}
+
+fn pool_row(it: &Pool) -> [String; 8] {
+    let [total, allocated, free, tainted, unhealthy] =
+        [it.total, it.allocated, it.free, it.tainted, it.unhealthy].map(|count| count.to_string());
+    [
+        it.driver.clone(),
+        it.pool.clone(),
+        total,
+        allocated,
+        free,
+        tainted,
+        unhealthy,
+        it.state.clone(),
+    ]
+}
+
+fn devices(out: &mut dyn Write, holdings: &Holdings) -> io::Result<()> {
+    let place = holdings.node.as_ref().map_or("has no node".into(), |node| format!("is on {node}"));
+    output::line(out, &format!("Pod {} {place}.", holdings.pod))?;
+    writeln!(out)?;
+    let mut rows = Vec::new();
+    for claim in &holdings.claims {
+        for (request, device) in
+            claim.requests.iter().flat_map(|it| it.devices.iter().map(move |device| (it, device)))
+        {
+            let mut id = format!("{}/{}/{}", device.driver, device.pool, device.name);
+            if holdings.quarantined.contains(&id) {
+                id += " (quarantined)";
+            }
+            let mut attributes = device.attributes.iter().flat_map(|(name, typed)| {
+                typed.values().map(move |value| format!("{name}={value}"))
+            });
+            let first = attributes.next().unwrap_or(NONE.into());
+            rows.push([claim.metadata.name.clone(), request.name.clone(), id, first]);
+            rows.extend(attributes.map(|more| [String::new(), String::new(), String::new(), more]));
+        }
+    }
+    let header = ["CLAIM", "REQUEST", "DEVICE", "ATTRIBUTES"];
+    section(out, header, rows.into_iter(), "It holds no devices through claims.")
+}
