@@ -163,8 +163,8 @@ impl Engine {
     fn enforce_quarantine(&mut self, ward: &mut Ward) {
         let before = std::mem::replace(&mut ward.enforced, ward.wanted.devices.clone());
         for device in before.symmetric_difference(&ward.enforced) {
-            let mut wards = [&*ward].into_iter().chain(self.wards.by_node.values());
-            let quarantined = wards.any(|ward| ward.enforced.contains(device));
+            let has_it = |ward: &Ward| ward.enforced.contains(device);
+            let quarantined = has_it(ward) || self.wards.by_node.values().any(has_it);
             self.change_inventory(|inventory| inventory.set_quarantined(device, quarantined));
         }
     }
