@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::attempt::Why;
 use super::census::Census;
+use super::holds::Holder;
 use super::review::Bid;
 use super::victims::Means;
 use super::{Engine, Unit};
@@ -120,7 +121,7 @@ impl Engine {
             tried: Vec::new(),
         };
         if let Some(bid) = bid.filter(|_| !self.operations.contains_key(&unit)) {
-            let holders = [self.own_holders(unit, &bid), self.yielding_holders(&bid)].concat();
+            let holders = self.holders_out_of_the_way(unit, &bid);
             self.lifting(&holders, |engine, lifted| {
                 engine.try_changes(unit, &bid, lifted, &mut explanation)
             });
@@ -154,7 +155,7 @@ impl Engine {
         let reclaim = Means::Displace { other_queues: true, lower_priority: false };
         let bid = self.review(unit).filter(|bid| bid.preempts);
         let victims = bid.and_then(|bid| {
-            let holders = [self.own_holders(unit, &bid), self.yielding_holders(&bid)].concat();
+            let holders = self.holders_out_of_the_way(unit, &bid);
             let plan = self.lifting(&holders, |engine, lifted| {
                 engine.plan(unit, &bid, reclaim, lifted, &Default::default())
             });
@@ -163,6 +164,13 @@ impl Engine {
         self.queues.apply(actual);
         let victims = victims.filter(|victims| *victims > 0)?;
         Some(WhatIf { change: Change::Quota { lacking, victims }, fits: true })
+    }
+
+    /// Each once: a hold that is lifted twice would free its room twice.
+    fn holders_out_of_the_way(&mut self, unit: Unit, bid: &Bid) -> Vec<Holder> {
+        let (own, mut yielding) = (self.own_holders(unit, bid), self.yielding_holders(bid));
+        yielding.retain(|holder| !own.contains(holder));
+        [own, yielding].concat()
     }
 
     fn why_not(&mut self, bid: &Bid, lifted: &[OccupantId]) -> Option<Why> {
