@@ -19,6 +19,7 @@
 pub mod checker;
 mod cluster;
 mod control_plane;
+pub mod devices;
 pub mod install;
 mod kubelets;
 pub mod objects;
