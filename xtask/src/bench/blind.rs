@@ -1,5 +1,5 @@
 //! The least that any scheduler asks of the API server: read the nodes, watch the pods, and bind
-//! each one somewhere.
+//! each one somewhere. A pod's device claims first get their finalizer and an allocation.
 
 use std::path::PathBuf;
 use std::pin::pin;
@@ -7,14 +7,15 @@ use std::pin::pin;
 use anyhow::{Result, ensure};
 use futures::channel::mpsc;
 use futures::{StreamExt, TryStreamExt};
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::{Node, Pod, PodResourceClaim};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::api::{ApiResource, NotUsed, Object};
+use kube::api::{ApiResource, NotUsed, Object, Patch};
 use kube::core::Request;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use windlass_testbed::devices::{GPU_DRIVER, RESOURCE_API};
 
 const BINDINGS_AT_ONCE: usize = 32;
 
@@ -26,11 +27,13 @@ pub struct Args {
     events: bool,
 }
 
-/// The only field that is decoded, besides metadata.
+/// The only fields that are decoded, besides metadata.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Spec {
     node_name: Option<String>,
+    #[serde(default)]
+    resource_claims: Vec<PodResourceClaim>,
 }
 
 type Brief = Object<Spec, NotUsed>;
@@ -57,18 +60,46 @@ pub async fn run(args: Args) -> Result<()> {
     let watching = watch(ApiResource::erase::<Pod>(&())).applied_objects().err_into().try_for_each(
         async |pod| {
             if pod.spec.node_name.is_none() {
-                queue.unbounded_send(
-                    json!({"name": pod.name_any(), "namespace": pod.namespace(), "uid": pod.uid()}),
-                )?;
+                let metadata =
+                    json!({"name": pod.name_any(), "namespace": pod.namespace(), "uid": pod.uid()});
+                queue.unbounded_send((metadata, pod.spec.resource_claims))?;
             }
             anyhow::Ok(())
         },
     );
     let binding = (waiting.zip(futures::stream::iter(nodes.iter().cycle())).map(Ok))
-        .try_for_each_concurrent(BINDINGS_AT_ONCE, |(pod, node)| {
-            bind(&client, pod, node, args.events)
+        .try_for_each_concurrent(BINDINGS_AT_ONCE, async |((pod, claims), node)| {
+            for claim in claims.iter().filter_map(|entry| entry.resource_claim_name.as_ref()) {
+                allocate(&client, claim, &pod, node).await?;
+            }
+            bind(&client, pod, node, args.events).await
         });
     tokio::try_join!(watching, binding).map(drop)
+}
+
+/// Gives the claim the node's first two GPUs, whoever has them.
+async fn allocate(client: &Client, claim: &str, pod: &Value, node: &str) -> Result<()> {
+    let namespace = pod["namespace"].as_str().unwrap_or_default();
+    let claims =
+        Request::new(format!("/apis/{RESOURCE_API}/namespaces/{namespace}/resourceclaims"));
+    let finalizer =
+        json!({"metadata": {"finalizers": ["resource.kubernetes.io/delete-protection"]}});
+    client
+        .request_text(claims.patch(claim, &Default::default(), &Patch::Strategic(finalizer))?)
+        .await?;
+    let results = ["gpu-0", "gpu-1"].map(
+        |device| json!({"request": "gpu", "driver": GPU_DRIVER, "pool": node, "device": device}),
+    );
+    let term =
+        json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
+    let status = Patch::Strategic(json!({"status": {
+        "allocation": {"devices": {"results": results}, "nodeSelector": {"nodeSelectorTerms": [term]}},
+        "reservedFor": [{"resource": "pods", "name": pod["name"], "uid": pod["uid"]}],
+    }}));
+    client
+        .request_text(claims.patch_subresource("status", claim, &Default::default(), &status)?)
+        .await?;
+    Ok(())
 }
 
 async fn bind(client: &Client, pod: Value, node: &str, with_event: bool) -> Result<()> {

@@ -50,6 +50,8 @@ enum Benchmark {
     Mixed,
     /// 20 apps with host anti-affinity and zone spread
     Spread,
+    /// Pods that each claim two of a node's eight DRA GPUs
+    Devices,
     /// Latency and idle CPU behind pods that cannot fit
     Backlog,
     /// The engine alone, with no API server
@@ -76,6 +78,7 @@ pub async fn run(args: Args) -> Result<()> {
         match benchmark {
             Benchmark::Mixed => throughput::run(&workloads::MIXED, &args).await?,
             Benchmark::Spread => throughput::run(&workloads::SPREAD, &args).await?,
+            Benchmark::Devices => throughput::run(&workloads::DEVICES, &args).await?,
             Benchmark::Backlog => backlog::run(&args).await?,
             Benchmark::Plan => plan::run(plan::Format::Json, &args)?,
             Benchmark::PlanYaml => plan::run(plan::Format::Yaml, &args)?,

@@ -43,7 +43,7 @@ pub async fn run(workload: &Workload, args: &Args) -> Result<()> {
             pods: saved.pods,
         };
 
-        let bound = race.until_bound(writes_before).await?;
+        let bound = race.until_bound(writes_before, workload.writes_per_pod).await?;
         let (events, drained) = match contender {
             Contender::Limit => (0, "- | -".to_owned()),
             _ => race.until_events().await?,
@@ -88,14 +88,14 @@ impl Race<'_> {
         Ok(())
     }
 
-    async fn until_bound(&mut self, writes_before: usize) -> Result<String> {
-        // Writes that turned out to be neither bindings nor Events.
-        let mut other_writes = 0;
+    async fn until_bound(&mut self, writes_before: usize, writes_per_pod: usize) -> Result<String> {
+        // Pods that the number of writes suggested were bound, but were not.
+        let mut overcounted = 0;
         let (mut most_bound, mut progressed) = (0, Instant::now());
         loop {
             let stored = self.plane.stored().await?;
-            let mut bound =
-                (stored.writes - writes_before - stored.events).saturating_sub(other_writes);
+            let mut bound = ((stored.writes - writes_before - stored.events) / writes_per_pod)
+                .saturating_sub(overcounted);
             if bound >= self.pods {
                 let unbound = self
                     .plane
@@ -107,7 +107,7 @@ impl Race<'_> {
                 }
                 bound = self.pods.saturating_sub(unbound);
                 // A few may only be on their way to the server's cache.
-                other_writes += unbound.saturating_sub(100);
+                overcounted += unbound.saturating_sub(100);
             }
             // The API server's own Lease adds a write every ten seconds.
             if bound > most_bound + 10 {

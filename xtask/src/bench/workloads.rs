@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 use tempfile::TempDir;
+use windlass_testbed::devices::*;
 use windlass_testbed::objects::*;
 use windlass_testbed::{ControlPlane, Options, until};
 
@@ -17,6 +18,10 @@ pub struct Workload {
     name: &'static str,
     nodes: usize,
     pods: usize,
+    /// The fewest writes that place a pod.
+    pub writes_per_pod: usize,
+    /// What belongs to no node or pod.
+    common: fn() -> Vec<Object>,
     /// What the node with this index brings to the cluster.
     node: fn(usize) -> Vec<Object>,
     /// What the waiting pod with this index brings.
@@ -27,6 +32,8 @@ pub const MIXED: Workload = Workload {
     name: "mixed",
     nodes: 5_000,
     pods: 10_000,
+    writes_per_pod: 1,
+    common: Vec::new,
     node: |index| vec![zoned_node(index)],
     pod: |index| vec![sized_pod(index, [0, 1, 2, 4])],
 };
@@ -64,6 +71,33 @@ pub const BACKLOG: Workload = Workload {
     ..MIXED
 };
 
+/// Each pod has a claim of its own for two large GPUs on one NUMA node.
+pub const DEVICES: Workload = Workload {
+    name: "devices",
+    nodes: 1_000,
+    pods: 3_000,
+    // The claim's finalizer, its status, and the binding.
+    writes_per_pod: 3,
+    common: || vec![gpu_class()],
+    node: |index| {
+        let amounts = json!({GPU: null});
+        let node = zoned_node(index)
+            .with(json!({"status": {"capacity": amounts, "allocatable": amounts}}));
+        vec![slice(node.name(), gpus(8)), node]
+    },
+    pod: |index| {
+        let large =
+            format!("device.capacity['{GPU_DRIVER}'].memory.compareTo(quantity('40Gi')) >= 0");
+        let wanted = merged(
+            exactly(merged(some_gpus(2), json!({"selectors": [cel(&large)]}))),
+            json!({"constraints": [{"matchAttribute": format!("{GPU_DRIVER}/numa")}]}),
+        );
+        let name = format!("pod-{index}");
+        let pod = pod(&name, 0).request("cpu", 4).request("memory", "16Gi");
+        vec![device_claim(&name, wanted), pod.claims(&name)]
+    },
+};
+
 fn zoned_node(index: usize) -> Object {
     node(&format!("node-{index}"), 8).label(ZONE, format!("zone-{}", index % 4))
 }
@@ -97,6 +131,7 @@ impl Workload {
         if !saved.folder.exists() {
             eprintln!("Creating {saved}");
             let plane = ControlPlane::start().await?;
+            plane.create((self.common)()).await?;
             plane
                 .create_unordered(
                     (0..nodes).flat_map(self.node).chain((0..pods).flat_map(self.pod)),
