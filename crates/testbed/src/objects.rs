@@ -12,6 +12,7 @@ pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const GANG: &str = "windlass.dev/gang";
 pub const MIN_COUNT: &str = "windlass.dev/min-count";
+pub const QUEUE: &str = "windlass.dev/queue";
 pub const COSCHEDULING: &str = "scheduling.x-k8s.io/v1alpha1";
 pub const COSCHEDULING_GROUP: &str = "scheduling.x-k8s.io/pod-group";
 pub const CSI_DRIVER: &str = "csi.example.com";
@@ -73,12 +74,17 @@ pub fn gang(name: &str, count: usize, gpus: u32) -> Vec<Object> {
 
 /// A Job that runs `count` copies of `template` at once.
 pub fn job(name: &str, count: usize, template: Object) -> Object {
-    let template = template.with(json!({"metadata": {"name": null, "namespace": null}}));
     object("batch/v1", "Job", name).spec(json!({
         "parallelism": count,
         "completions": count,
-        "template": {"metadata": template["metadata"], "spec": template["spec"]},
+        "template": template.template(),
     }))
+}
+
+/// A Queue with a quota of GPUs, and perhaps a limit.
+pub fn queue(name: &str, quota: u32, limit: Option<u32>) -> Object {
+    cluster_object("windlass.dev/v1alpha1", "Queue", name)
+        .spec(json!({"resources": {GPU: {"quota": quota, "limit": limit}}}))
 }
 
 pub fn priority_class(name: &str, value: i32) -> Object {
@@ -277,6 +283,20 @@ impl Object {
 
     pub fn in_gang(self, gang: &str, min_count: impl ToString) -> Self {
         self.label(GANG, gang).annotation(MIN_COUNT, min_count)
+    }
+
+    pub fn in_queue(self, queue: &str) -> Self {
+        self.label(QUEUE, queue)
+    }
+
+    pub fn in_class(self, priority_class: &str) -> Self {
+        self.spec(json!({"priorityClassName": priority_class}))
+    }
+
+    /// A pod as a workload's template.
+    pub fn template(self) -> Value {
+        let pod = self.with(json!({"metadata": {"name": null, "namespace": null}}));
+        json!({"metadata": pod["metadata"], "spec": pod["spec"]})
     }
 
     pub fn in_native_group(self, group: &str) -> Self {

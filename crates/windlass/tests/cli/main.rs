@@ -1,7 +1,12 @@
 //! The built binary on files, with no cluster.
 
+mod declared;
 mod health;
+mod import;
+mod inferred;
 mod inspect;
+mod outcome;
 mod plan;
+mod queues;
 mod simulate;
 mod support;

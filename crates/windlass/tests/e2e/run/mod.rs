@@ -1,10 +1,14 @@
 //! `windlass run` as a client of the API server: its start, its writes, its failures and its end.
 
 mod access;
+mod composite;
 mod election;
 mod faults;
 mod groups;
 mod native;
+mod peers;
+mod preemption;
+mod queues;
 mod release;
 mod restart;
 mod volumes;
