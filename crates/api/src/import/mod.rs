@@ -45,6 +45,8 @@ pub struct Imported {
     pub losses: Vec<String>,
     /// Which of the peers' components must stay, and what to do next.
     pub advice: Vec<&'static str>,
+    /// How many objects there were of each kind that is not read.
+    pub skipped: BTreeMap<String, usize>,
     queues: BTreeMap<String, (String, QueueSpec)>,
 }
 
@@ -52,6 +54,9 @@ pub struct Imported {
 pub fn import(documents: &[Document], namespace: &str) -> Result<Imported, Error> {
     let input = Input { documents, namespace };
     let mut imported = Imported::default();
+    for other in documents.iter().filter(|it| !SOURCES.iter().any(|source| source.describes(it))) {
+        *imported.skipped.entry(format!("{} {}", other.api_version, other.kind)).or_default() += 1;
+    }
     kueue::convert(&input, &mut imported)?;
     volcano::convert(&input, &mut imported)?;
     kai::convert(&input, &mut imported)?;
@@ -127,7 +132,7 @@ impl Source {
         if self.group.is_empty() { version.into() } else { format!("{}/{version}", self.group) }
     }
 
-    pub fn describes(&self, document: &Document) -> bool {
+    fn describes(&self, document: &Document) -> bool {
         document.kind == self.name
             && self.versions.iter().any(|version| document.api_version == self.api_version(version))
     }

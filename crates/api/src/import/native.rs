@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Found, Imported, Input, Source};
 use crate::manifest::{Document, Error};
-use crate::wire::{DisruptionMode, Header};
+use crate::wire::{DisruptionMode, Header, NativeWorkload, PodGroup};
 
 const GROUP: &str = "scheduling.k8s.io";
 pub(super) static WORKLOAD: Source =
@@ -20,6 +20,8 @@ pub(super) fn convert(input: &Input, out: &mut Imported) -> Result<(), Error> {
     let before = out.objects.len();
     for source in [&WORKLOAD, &POD_GROUP] {
         for Found { document, metadata, origin, mut object } in input.all::<Value>(source)? {
+            // Only to refuse a malformed one with its line. The conversion keeps every field.
+            document.decode::<NativeWorkload>().and(document.decode::<PodGroup>())?;
             let mut spec = object["spec"].take();
             convert_spec(&mut spec, document)?;
             if let Some(Value::Array(templates)) = spec.get_mut("podGroupTemplates") {

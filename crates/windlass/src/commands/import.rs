@@ -21,6 +21,7 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
         false => manifest::read_documents(&args.paths)?,
     };
     let imported = import(&documents, global.namespace.as_deref().unwrap_or("default"))?;
+    super::plan::note_skipped(&imported.skipped);
     for (heading, lines) in [
         ("Not carried over as it was:", imported.losses.iter().map(String::as_str).collect()),
         ("Before you switch:", imported.advice),

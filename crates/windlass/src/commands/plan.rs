@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -41,13 +42,16 @@ pub fn note_assumptions(manifests: &mut Manifests, own_kinds_used: &[&str]) {
         let advice = "the input has no Nodes; add the output of `kubectl get nodes -o yaml`";
         manifests.warnings.insert(advice.into());
     }
-    if !manifests.skipped.is_empty() {
-        let counts =
-            manifests.skipped.iter().map(|(kind, n)| format!("{n} {}", kind.escape_debug()));
-        output::note(format_args!("Skipped {}.", counts.collect::<Vec<_>>().join(", ")));
-    }
+    note_skipped(&manifests.skipped);
     for warning in &manifests.warnings {
         output::note(format_args!("warning: {warning}"));
+    }
+}
+
+pub fn note_skipped(skipped: &BTreeMap<String, usize>) {
+    if !skipped.is_empty() {
+        let counts = skipped.iter().map(|(kind, n)| format!("{n} {}", kind.escape_debug()));
+        output::note(format_args!("Skipped {}.", counts.collect::<Vec<_>>().join(", ")));
     }
 }
 

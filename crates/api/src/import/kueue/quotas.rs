@@ -1,7 +1,7 @@
 //! Kueue's quotas are per flavor, and a Cohort's add to its children's. Ours are per resource and
 //! GPU model, and a parent's include its children's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use windlass_core::object::{Name, PODS, is_gpu};
 
@@ -43,12 +43,15 @@ wire! {
     }
 }
 
-/// The GPU model of each flavor that has one.
-pub(super) struct Flavors(BTreeMap<Name, Name>);
+pub(super) struct Flavors {
+    /// The GPU model of each flavor that has one.
+    models: BTreeMap<Name, Name>,
+    known: BTreeSet<Name>,
+}
 
 impl Flavors {
     pub fn read(input: &Input, out: &mut Imported) -> Result<Self, Error> {
-        let mut models = BTreeMap::new();
+        let (mut models, mut known) = (BTreeMap::new(), BTreeSet::new());
         for flavor in input.all::<Flavor>(&FLAVOR)? {
             let FlavorSpec { node_labels, tolerations } = &flavor.object.spec;
             let model = MODEL_LABELS.iter().find_map(|key| node_labels.get(key));
@@ -59,13 +62,14 @@ impl Flavors {
                     "pods no longer get its node labels and tolerations; they need their own",
                 );
             }
+            known.insert(flavor.metadata.name.clone());
             models.extend(model.map(|model| (flavor.metadata.name, model.clone())));
         }
-        Ok(Self(models))
+        Ok(Self { models, known })
     }
 
     fn model(&self, resource: &str, flavor: &str) -> Option<&Name> {
-        self.0.get(flavor).filter(|_| is_gpu(resource))
+        self.models.get(flavor).filter(|_| is_gpu(resource))
     }
 }
 
@@ -98,8 +102,15 @@ impl Quotas {
         out: &mut Imported,
     ) {
         for group in groups {
+            for flavor in group.flavors.iter().filter(|it| !flavors.known.contains(&it.name)) {
+                let name = &flavor.name;
+                out.lose(
+                    origin,
+                    format!("ResourceFlavor {name} is not in the input; taking it for any node"),
+                );
+            }
             if group.flavors.len() > 1 {
-                let kept = group.flavors.iter().all(|it| flavors.0.contains_key(&it.name));
+                let kept = group.flavors.iter().all(|it| flavors.models.contains_key(&it.name));
                 let but = if kept { ", except by GPU model" } else { "" };
                 let names: Vec<_> = group.flavors.iter().map(|it| &*it.name).collect();
                 out.lose(
@@ -131,7 +142,7 @@ impl Quotas {
         for resource in resources {
             let mut listed = self.0.keys().filter(|(name, _)| *name == resource);
             if listed.all(|(_, flavor)| flavors.model(&resource, flavor).is_some()) {
-                for flavor in flavors.0.keys() {
+                for flavor in flavors.models.keys() {
                     let barred = Quota { borrowing: Some(Quantity::default()), ..Quota::default() };
                     self.0.entry((resource.clone(), flavor.clone())).or_insert(barred);
                 }
