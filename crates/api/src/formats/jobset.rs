@@ -37,6 +37,16 @@ wire! {
     pub struct JobSet {
         pub metadata: Meta,
         pub spec: Spec,
+        pub status: Status,
+    }
+
+    pub struct Status {
+        pub replicated_jobs_status: Vec<Progress>,
+    }
+
+    pub struct Progress {
+        pub name: Name,
+        pub succeeded: u32,
     }
 
     pub struct Spec {
@@ -84,7 +94,10 @@ pub fn jobset(set: &JobSet) -> Group {
     let in_order = set.spec.startup_policy.startup_policy_order == "InOrder";
     let mut stages: Vec<Stage> = Vec::new();
     for job in set.spec.replicated_jobs.iter().filter(|job| job.replicas != Some(0)) {
-        let mut role = job.role(&set.metadata, &mut problems);
+        // The pods of Jobs that have succeeded may be long gone.
+        let progress = set.status.replicated_jobs_status.iter().find(|it| it.name == job.name);
+        let left = job.replicas.unwrap_or(1).saturating_sub(progress.map_or(0, |it| it.succeeded));
+        let mut role = job.role(left, &set.metadata, &mut problems);
         if job.template.spec.runs_in_waves() {
             stages.push(Stage { after: None, roles: vec![role] });
             continue;
@@ -106,6 +119,7 @@ pub fn jobset(set: &JobSet) -> Group {
             None => stages.push(Stage { after: Some(needs), roles: vec![role] }),
         }
     }
+    stages.retain(|stage| total(&stage.roles) > 0);
     let staged = stages.len() > 1;
     let roles = stages.into_iter().enumerate().flat_map(|(index, Stage { roles, .. })| {
         let name = format!("stage {}", index + 1);
@@ -124,14 +138,13 @@ pub fn train_job(job: &TrainJob) -> Group {
 }
 
 impl ReplicatedJob {
-    fn role(&self, set: &Meta, problems: &mut Problems) -> RolePolicy {
+    fn role(&self, copies: u32, set: &Meta, problems: &mut Problems) -> RolePolicy {
         let wire::Job { metadata, spec, .. } = &self.template;
         let at_once = spec.pods_at_once();
         let annotated = (metadata.annotations.text(MIN_COUNT))
             .and_then(|text| count(MIN_COUNT, text, Some(at_once), problems));
         // The last wave may be a single pod.
         let each = if spec.runs_in_waves() { 1 } else { annotated.unwrap_or(at_once) }.min(at_once);
-        let copies = self.replicas.unwrap_or(1);
         let of_pods = Terms::of(&spec.template.metadata, problems);
         let mut of_job = Terms::of(metadata, problems);
 

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{Affinity, Toleration, TopologySpreadConstraint};
-use windlass_core::object::{Membership, Name, RolePolicy};
+use windlass_core::object::{Layout, Membership, Name, RolePolicy};
 
 use super::{Format, later, self_declared, total};
 use crate::kinds::without_position;
@@ -58,7 +58,7 @@ fn claim(pod: &Meta, problems: &mut Problems) -> Option<Membership> {
             let roles: Vec<_> = groups.into_iter().map(|group| group.into_role(pod)).collect();
             check_size(&roles, problems);
             member.min_count = Some(total(&roles).max(1));
-            let layout = Terms::of(pod, problems).layout(roles);
+            let layout = Layout { only_to_start: true, ..Terms::of(pod, problems).layout(roles) };
             member.layout = problems.0.is_none().then(|| Arc::new(layout));
         }
         Err(error) => problems.invalid(format!("{TASK_GROUPS}: {:.200}", without_position(&error))),

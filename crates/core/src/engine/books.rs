@@ -205,7 +205,13 @@ impl Engine {
         let pod = &self.pods[id];
         let mut standing = pod.standing.clone();
         if let Some(group) = pod.gang().and_then(|gang| self.gangs.group_of(&self.gangs[gang])) {
-            standing.queue = standing.queue.or(group.context.queue.clone());
+            let of_owner = || {
+                let (kind, name) = group.context.owner.clone()?;
+                let owner =
+                    self.gangs.groups.get(&(kind, Key::new(group.key.namespace.clone(), name)));
+                owner?.context.queue.clone()
+            };
+            standing.queue = standing.queue.or(group.context.queue.clone()).or_else(of_owner);
             standing.never_preempts |= group.context.never_preempts;
             standing.not_preemptible |= group.context.not_preemptible;
         }
@@ -217,7 +223,9 @@ impl Engine {
     }
 
     pub(super) fn max_duration(&self, id: PodId) -> Option<Duration> {
-        self.pods[id].standing.max_duration
+        let pod = &self.pods[id];
+        let of_group = || self.gangs.group_of(&self.gangs[pod.gang()?])?.context.max_duration;
+        pod.standing.max_duration.or_else(of_group)
     }
 
     pub(super) fn queue_of(&self, id: PodId) -> Result<QueueId, QueueWait> {
@@ -225,8 +233,12 @@ impl Engine {
             return Ok(QueueId::ROOT);
         }
         let (pod, standing) = (&self.pods[id], self.standing(id));
-        let fixed = standing.charged_to.as_ref().filter(|_| pod.seat.occupant().is_some());
-        self.queues.tree.resolve(&pod.reference.key.namespace, fixed.or(standing.queue.as_ref()))
+        let (tree, namespace) = (&self.queues.tree, &pod.reference.key.namespace);
+        match standing.charged_to.as_ref().filter(|_| pod.seat.occupant().is_some()) {
+            Some(fixed) => tree.resolve(namespace, Some(fixed)),
+            None if standing.admitted_elsewhere => Ok(QueueId::STRAYS),
+            None => tree.resolve_label(namespace, standing.queue.as_ref()),
+        }
     }
 
     /// The queue of a pod that has a seat, which from now on no label changes.
@@ -275,7 +287,7 @@ impl Engine {
     pub(super) fn admission(&self, kind: GroupKind, key: &Key) -> Option<Action> {
         let (group, tree) = (self.gangs.groups.get(&(kind, key.clone()))?, &self.queues.tree);
         let wanted = group.context.awaits_admission.as_ref()?;
-        let queue = tree.resolve(&key.namespace, group.context.queue.as_ref()).ok()?;
+        let queue = tree.resolve_label(&key.namespace, group.context.queue.as_ref()).ok()?;
         let charge = self.queues.charges.of(tree, None, wanted.iter());
         let group = Reference { key: key.clone(), uid: group.uid.clone() };
         let may_start =

@@ -3,10 +3,11 @@
 use rustc_hash::FxHashMap;
 
 use super::PodId;
+use super::casting::cast;
 use super::gangs::{Gang, Gangs};
 use super::pods::{Link, PodState, Pods};
 use crate::Wait;
-use crate::object::{GangPolicy, GroupKind, Key, Phase, Policy, Problem};
+use crate::object::{GangPolicy, GroupKind, Key, Name, Phase, Policy, Problem};
 
 pub struct Census {
     pub running: Vec<PodId>,
@@ -19,6 +20,8 @@ pub struct Census {
     pub has_been_whole: bool,
     /// Of the Job that all live members belong to, whose last wave may be short.
     completions: Option<u32>,
+    /// Members of split roles, each with its copy.
+    pub cast: Vec<(PodId, Name)>,
     /// The gang's terms, or why it has none.
     pub policy: Result<GangPolicy, Wait>,
 }
@@ -49,7 +52,8 @@ impl Census {
         let remembered = if run_goes_on { gang.deleted_successes } else { 0 };
 
         let ids = |pods: &[(PodId, &PodState)]| pods.iter().map(|(id, _)| *id).collect();
-        Self {
+        let mut census = Self {
+            cast: Vec::new(),
             succeeded: succeeded.map(|(id, _)| *id).collect(),
             deleted_successes: marked.fold(remembered, u32::max),
             policy: match gang.name.declared_by {
@@ -68,7 +72,12 @@ impl Census {
             has_been_whole: gang.whole_at > 0,
             running: ids(&running),
             waiting: ids(&waiting),
+        };
+        if let Some(policy) = census.policy.as_mut().ok().filter(|it| !it.layout.roles.is_empty()) {
+            let members = [&census.running[..], &census.waiting, &census.succeeded].concat();
+            census.cast = cast(policy, gang, &members, pods);
         }
+        census
     }
 
     fn successes(&self, policy: &GangPolicy) -> u32 {

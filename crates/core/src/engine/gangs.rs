@@ -198,7 +198,17 @@ impl Engine {
         if is_in_tree {
             self.gangs.changed_trees.insert(key.namespace.clone());
         }
-        for id in self.gangs.declared_by(kind, &key.namespace, Some(&key.name)) {
+        let mut concerned = self.gangs.declared_by(kind, &key.namespace, Some(&key.name));
+        if queue_changed && kind != GroupKind::Job && self.lists.is_empty() {
+            let owner = Some((kind, key.name.clone()));
+            let made = self.gangs.groups.values();
+            let made =
+                made.filter(|it| it.context.owner == owner && it.key.namespace == key.namespace);
+            concerned.extend(made.flat_map(|it| {
+                self.gangs.declared_by(it.kind, &key.namespace, Some(&it.key.name))
+            }));
+        }
+        for id in concerned {
             let gang = &self.gangs[id];
             self.set_independent(
                 id,
@@ -261,6 +271,7 @@ impl Engine {
         pod.link = Some(Box::new(Link {
             gang: gang_id,
             declared,
+            cast: None,
             finished,
             credited: false,
             stake: None,

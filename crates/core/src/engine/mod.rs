@@ -4,6 +4,7 @@ mod attempt;
 mod backlog;
 mod books;
 mod budgets;
+mod casting;
 mod census;
 mod claims;
 mod composite;

@@ -80,6 +80,8 @@ pub struct PodState {
 pub struct Link {
     pub gang: GangId,
     pub declared: Membership,
+    /// The copy of a split role that it is in.
+    pub cast: Option<Name>,
     /// When it succeeded.
     pub finished: Time,
     /// It succeeded in the gang's current run.
@@ -112,9 +114,9 @@ impl PodState {
 
     /// Under a composite, each PodGroup is a role.
     pub fn role(&self) -> Option<&Name> {
-        let declared = &self.link.as_ref()?.declared;
+        let Link { declared, cast, .. } = self.link.as_deref()?;
         let is_native = declared.gang.declared_by == Some(GroupKind::Native);
-        declared.role.as_ref().or(is_native.then_some(&declared.gang.name))
+        cast.as_ref().or(declared.role.as_ref()).or(is_native.then_some(&declared.gang.name))
     }
 
     /// Everything whose change is a reason to decide again.

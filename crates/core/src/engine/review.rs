@@ -154,6 +154,12 @@ impl Engine {
             self.end_run(id);
             return None;
         };
+        let casts = census.cast.iter().map(|(pod, role)| (pod, Some(role.clone())));
+        for (pod, cast) in self.gangs[id].members.iter().map(|pod| (pod, None)).chain(casts) {
+            if let Some(link) = &mut self.pods[*pod].link {
+                link.cast = cast;
+            }
+        }
         let (ready, blocked): (Vec<_>, Vec<_>) =
             census.waiting.iter().partition(|pod| self.is_ready(**pod));
         let policy = match &census.policy {

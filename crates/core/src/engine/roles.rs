@@ -176,8 +176,13 @@ impl<'p> Need<'p> {
     }
 }
 
-static NO_LAYOUT: Layout =
-    Layout { preferred_topology: None, evicted_whole: false, roles: Vec::new(), min_roles: None };
+static NO_LAYOUT: Layout = Layout {
+    preferred_topology: None,
+    evicted_whole: false,
+    roles: Vec::new(),
+    min_roles: None,
+    only_to_start: false,
+};
 
 struct Muster {
     crews: FxHashMap<Option<Name>, Crew>,
@@ -198,7 +203,9 @@ impl Muster {
             let mut crew = self.crews.remove(&Some(role.name.clone())).unwrap_or_default();
             let exist = crew.running.len() + crew.succeeded + crew.ready.len() + crew.blocked.len();
             let forgiven = self.forgiven.min(min_count.saturating_sub(exist));
-            let is_later = role.later.is_some() && crew.succeeded == 0 && !self.has_been_whole;
+            // A role that starts again does so as it first did.
+            let is_starting = !self.has_been_whole || (crew.running.is_empty() && exist > 0);
+            let is_later = role.later.is_some() && crew.succeeded == 0 && is_starting;
             if !is_later {
                 (self.forgiven, crew.succeeded) =
                     (self.forgiven - forgiven, crew.succeeded + forgiven);

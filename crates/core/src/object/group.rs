@@ -141,6 +141,8 @@ pub struct Layout {
     /// How many of `roles` must start together; `None` for all. Each of the others starts whole,
     /// as room allows, which also suits stages that run one after another.
     pub min_roles: Option<u32>,
+    /// Of a whole gang: once it has met its minimum, members come and go as they like.
+    pub only_to_start: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

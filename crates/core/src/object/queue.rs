@@ -70,6 +70,15 @@ pub enum QueueState {
     Drain,
 }
 
+/// The node labels that name a GPU's model.
+pub const MODEL_LABELS: [&str; 5] = [
+    "nvidia.com/gpu.product",
+    "amd.com/gpu.product-name",
+    "cloud.google.com/gke-accelerator",
+    "karpenter.k8s.aws/instance-gpu-name",
+    "k8s.amazonaws.com/accelerator",
+];
+
 /// What queues count: a resource, or one model of a GPU resource.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Measure {

@@ -7,19 +7,12 @@ use rustc_hash::FxHashMap;
 
 use super::{Amounts, Tree};
 use crate::model::{Cluster, Demand, Member, NodeId, Nodes, Occupant};
-use crate::object::{Name, Node, is_gpu};
+use crate::object::{MODEL_LABELS, Name, Node, is_gpu};
 
 const WHOLE: i64 = 1000;
 const NVIDIA: &str = "nvidia.com/gpu";
 /// Compute slices in a GPU that MIG divides.
 const MIG_SLICES: i64 = 7;
-const MODEL_LABELS: [&str; 5] = [
-    "nvidia.com/gpu.product",
-    "amd.com/gpu.product-name",
-    "cloud.google.com/gke-accelerator",
-    "karpenter.k8s.aws/instance-gpu-name",
-    "k8s.amazonaws.com/accelerator",
-];
 const MOST_ESTIMATES: usize = 65_536;
 
 /// What one unit of a node's GPU resource is, as its labels tell.

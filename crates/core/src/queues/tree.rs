@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::Amounts;
 use super::fairness::Standing;
-use crate::object::{CPU, MEMORY, Measure, Name, Queue, QueueState, QueueTerms, is_gpu};
+use crate::object::{CPU, Key, MEMORY, Measure, Name, Queue, QueueState, QueueTerms, is_gpu};
 use crate::{QueueWait, Time};
 
 const DEEPEST_TREE: usize = 16;
@@ -22,7 +22,8 @@ pub struct QueueId(pub(super) u32);
 impl QueueId {
     /// The whole cluster, and the only queue while there are no Queue objects.
     pub const ROOT: Self = Self(0);
-    /// Bound pods of ours that have no usable queue. All that they use is borrowed.
+    /// Bound pods of ours that have no usable queue, and pods that another system has charged.
+    /// All that they use is borrowed.
     pub const STRAYS: Self = Self(1);
 
     pub fn index(self) -> usize {
@@ -75,6 +76,8 @@ pub struct Tree {
     pub(super) is_gpu: Vec<bool>,
     pub(super) accounts: Vec<Account>,
     ids: FxHashMap<Name, QueueId>,
+    /// By namespace and alias. The first queue by name to claim one has it.
+    aliases: FxHashMap<Key, Name>,
     /// The leaves that name each namespace.
     homes: FxHashMap<Name, Vec<QueueId>>,
     /// What the nodes offer, less what other schedulers' pods use.
@@ -106,6 +109,7 @@ impl Tree {
             is_gpu: Vec::new(),
             accounts: vec![Account::default()],
             ids: FxHashMap::default(),
+            aliases: FxHashMap::default(),
             homes: FxHashMap::default(),
             capacity: Amounts::default(),
             shares_are_stale: true,
@@ -116,6 +120,10 @@ impl Tree {
         }
         for resource in gpu_resources.iter().cloned().chain([CPU.into(), MEMORY.into()]) {
             tree.measure(&Measure { resource, model: None });
+        }
+        for queue in queues.values().rev() {
+            tree.aliases
+                .extend(queue.terms.aliases.iter().map(|it| (it.clone(), queue.name.clone())));
         }
         let strays = QueueTerms { priority: i32::MIN, ..QueueTerms::default() };
         tree.open(Name::default(), strays, QueueId::ROOT, None);
@@ -214,6 +222,19 @@ impl Tree {
             }
         }
         self.accounts[parent.index()].committed.add(&kept, 1);
+    }
+
+    /// As [`Self::resolve`], for a name that may be an alias. So may `default`.
+    pub fn resolve_label(
+        &self,
+        namespace: &Name,
+        label: Option<&Name>,
+    ) -> Result<QueueId, QueueWait> {
+        let aliased = (!self.aliases.is_empty()).then(|| {
+            let alias = label.cloned().unwrap_or_else(|| DEFAULT_QUEUE.into());
+            self.aliases.get(&Key::new(namespace.clone(), alias))
+        });
+        self.resolve(namespace, aliased.flatten().or(label))
     }
 
     /// The leaf that work of this namespace is charged to. Without a label, that is the only one

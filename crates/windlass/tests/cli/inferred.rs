@@ -221,3 +221,15 @@ fn a_workload_of_absurd_size_is_refused_at_once() {
     assert_eq!(run.code, Some(2));
     assert!(run.stderr.contains("JobSet default/w has more than 10000"), "{}", run.stderr);
 }
+
+#[test]
+fn jobs_that_have_succeeded_are_not_waited_for_even_once_their_pods_are_gone() {
+    let status = json!({"status": {"replicatedJobsStatus": [{"name": "a", "succeeded": 1}]}});
+    for needs in [&[][..], &[("a", "Ready")], &[("a", "Complete")]] {
+        let set = [jobset(&[replicated("a", 1, 1, &[]), replicated("b", 1, 2, needs)])
+            .with(status.clone())];
+        let placed =
+            [1, 2].map(|count| plan(&[&nodes(count, 1), &set, &of_jobset("b", 0, 2)]).count("b"));
+        assert_eq!(placed, [0, 2], "{needs:?}");
+    }
+}

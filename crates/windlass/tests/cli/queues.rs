@@ -112,9 +112,12 @@ fn a_budget_without_a_status_is_worked_out_from_its_pods() {
 #[test]
 fn preemption_heeds_the_priority_class_and_each_way_to_be_shielded() {
     let evicts = |victim: Object, class: Object| {
-        plan(&[&nodes(1, 1), &[victim.on("n0"), class, pod("urgent", 1).in_class("high")]])
-            .evicted
-            .len()
+        plan(&[
+            &nodes(1, 1),
+            &[queue("default", 1, None), victim.on("n0"), class, pod("urgent", 1).in_class("high")],
+        ])
+        .evicted
+        .len()
     };
     let victim = || pod("victim", 1);
     assert_eq!(evicts(victim(), high()), 1);
@@ -126,7 +129,7 @@ fn preemption_heeds_the_priority_class_and_each_way_to_be_shielded() {
         0
     );
     let of_kai = |priority: i32| {
-        victim().label("kai.scheduler/queue", "q").spec(json!({"priority": priority}))
+        victim().label("kai.scheduler/queue", "default").spec(json!({"priority": priority}))
     };
     assert_eq!(evicts(of_kai(99), priority_class("high", 500)), 1);
     assert_eq!(evicts(of_kai(100), priority_class("high", 500)), 0);
@@ -152,4 +155,18 @@ fn a_gang_in_disruption_mode_all_goes_whole() {
         let outcome = plan(&[&nodes(1, 2), &gang, &[high(), pod("urgent", 1).in_class("high")]]);
         assert_eq!(outcome.evicted.len(), victims, "{}", manifests(&[&gang]));
     }
+}
+
+#[test]
+fn a_jobs_deadline_lets_its_pods_backfill() {
+    let lasting = |name: &str, seconds: u32| {
+        job(name, 1, pod("", 1)).spec(json!({"activeDeadlineSeconds": seconds}))
+    };
+    let running = pod("running", 2).annotation("windlass.dev/max-duration", "1h").on("n0");
+    let outcome = plan(&[
+        &[node("n0", 4), running],
+        &gang("large", 2, 2),
+        &[lasting("long", 9000), lasting("short", 60)],
+    ]);
+    assert_eq!(outcome.placed.keys().collect::<Vec<_>>(), ["short-0"]);
 }

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use windlass_core::object::{Name, PODS, is_gpu};
+use windlass_core::object::{MODEL_LABELS, Name, PODS, is_gpu};
 
 use super::FLAVOR;
 use crate::Quantity;
@@ -11,8 +11,6 @@ use crate::crd::queue::{ResourceShare, Share};
 use crate::import::{Imported, Input, Rest, unless_empty};
 use crate::manifest::Error;
 use crate::wire::{Present, Strings};
-
-const MODEL_LABELS: [&str; 1] = ["nvidia.com/gpu.product"];
 
 wire! {
     pub struct ResourceGroup {

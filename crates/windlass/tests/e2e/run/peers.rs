@@ -58,7 +58,7 @@ async fn a_volcano_group_is_moved_to_inqueue_on_request_and_within_its_queues_li
 }
 
 #[tokio::test]
-async fn suspended_kueue_jobs_are_resumed_in_turn_and_only_once() -> Result<()> {
+async fn a_suspended_kueue_job_is_resumed_once_if_its_queue_could_run_it() -> Result<()> {
     let plane = ControlPlane::start_with(Options {
         controllers: &["job-controller"],
         ..Default::default()
@@ -69,21 +69,50 @@ async fn suspended_kueue_jobs_are_resumed_in_turn_and_only_once() -> Result<()> 
     let suspended = |name: &str| job(name, 2, pod("", 1)).spec(json!({"suspend": true}));
     let [first, second] =
         ["first", "second"].map(|name| suspended(name).label("kueue.x-k8s.io/queue-name", "main"));
-    let team = queue("team", 2, Some(3)).spec(json!({"aliases": ["default/main"]}));
-    plane.create([node("n0", 8), team, first.clone(), suspended("paused")]).await?;
+    let second = second.spec(json!({"parallelism": 3, "completions": 3}));
+    let team = queue("team", 2, Some(2)).spec(json!({"aliases": ["default/main"]}));
+    plane
+        .create([node("n0", 8), team.clone(), second.clone(), suspended("paused"), first.clone()])
+        .await?;
     let _windlass = run_admitting(&plane, "kueue").await?;
     plane.wait_bound("first-", 2).await?;
-    plane.create([second.clone()]).await?;
-    plane.create([pod("marker", 0).in_queue("team")]).await?;
-    plane.wait_bound("marker", 1).await?;
     assert_eq!(plane.get(&second).await?["spec"]["suspend"], true);
 
     plane.patch(&first, json!({"spec": {"suspend": true}})).await?;
-    plane.wait_bound("second-", 2).await?;
+    plane.patch(&team, json!({"spec": {"resources": {GPU: {"limit": 3}}}})).await?;
+    plane.wait_bound("second-", 3).await?;
     for job in [first, suspended("paused")] {
         assert_eq!(plane.get(&job).await?["spec"]["suspend"], true);
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn sparks_executors_come_and_go_once_its_task_groups_have_been_whole() -> Result<()> {
+    let server = Scripted::start().await?;
+    let member = |pod: Object, role: &str| {
+        pod.label("applicationId", "app").annotation("yunikorn.apache.org/task-group-name", role)
+    };
+    let group =
+        |name: &str, size: u32| json!({"name": name, "minMember": size, "minResource": {GPU: 1}});
+    let groups = json!([group("driver", 1), group("executor", 2)]);
+    let driver =
+        member(pod("driver", 1), "driver").annotation("yunikorn.apache.org/task-groups", groups);
+    server.create([node("n0", 3), driver]).await?;
+    let _windlass = run(&server)?;
+    server.wait_bound("driver", 1).await?;
+    let executors: Vec<_> =
+        pods("executor", 2, 1).into_iter().map(|it| member(it, "executor")).collect();
+    for executor in &executors {
+        server.create([executor.clone()]).await?;
+        server.wait_bound(executor.name(), 1).await?;
+    }
+    settle(&server).await?;
+    for executor in &executors {
+        server.delete_now(executor).await?;
+    }
+    server.create([pod("new-other", 1), member(pod("new-executor", 1), "executor")]).await?;
+    server.wait_bound("new-", 2).await.map(drop)
 }
 
 fn of_jobset(role: &str, count: usize) -> impl Iterator<Item = Object> {
