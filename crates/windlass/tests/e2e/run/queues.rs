@@ -46,7 +46,10 @@ async fn queues_that_are_installed_later_limit_work_and_report_their_usage() -> 
         // That reason would have an autoscaler buy nodes that the limit forbids.
         assert_ne!(pod.refusal().and_then(|it| it.reason.as_deref()), Some("Unschedulable"));
     }
-    let table = String::from_utf8(plane.kubectl().args(["get", "windlass"]).output()?.stdout)?;
+    // kubectl's cache of kinds is older than the definition.
+    let fresh = format!("--cache-dir={}", plane.folder().join("fresh").display());
+    let table =
+        String::from_utf8(plane.kubectl().args(["get", "windlass", &fresh]).output()?.stdout)?;
     let row: Vec<_> = table.lines().nth(1).unwrap().split_whitespace().collect();
     assert_eq!(row[..6], ["team", "True", "2", "3", "3", "2"], "{table}");
 
