@@ -182,6 +182,16 @@ pub enum ClaimWrite {
 }
 
 impl ClaimWrite {
+    pub fn key(&self) -> &Key {
+        match self {
+            Self::Protect { claim, .. }
+            | Self::Reserve { claim, .. }
+            | Self::Release { claim, .. }
+            | Self::Delete { claim, .. } => &claim.key,
+            Self::Create { claim, .. } => claim,
+        }
+    }
+
     /// `None` if the claim does not exist yet.
     pub fn target(&self) -> Option<(&Reference, &Name)> {
         match self {

@@ -29,6 +29,10 @@ pub struct Ledger {
     pub paid: Curve,
     /// What pods without a node ask for.
     pub wanted: Curve,
+    /// GPUs that no pod has, as far as pods without a node ask for as many.
+    pub stranded: Curve,
+    free_now: MilliGpus,
+    wanted_now: MilliGpus,
     /// The hourly price of each node, and since when it is paid.
     prices: Vec<(f64, Time)>,
 }
@@ -36,12 +40,31 @@ pub struct Ledger {
 impl Ledger {
     pub fn new(start: Time) -> Self {
         let curve = || Curve { start, width: 1000, buckets: Vec::new() };
-        Self { uses: Use::ALL.map(|_| curve()), paid: curve(), wanted: curve(), prices: Vec::new() }
+        Self {
+            uses: Use::ALL.map(|_| curve()),
+            paid: curve(),
+            wanted: curve(),
+            stranded: curve(),
+            free_now: 0,
+            wanted_now: 0,
+            prices: Vec::new(),
+        }
     }
 
     pub fn pay_for_gpus(&mut self, now: Time, gpus: MilliGpus) {
         self.paid.shift(now, gpus);
         self.uses[Use::Idle as usize].shift(now, gpus);
+        self.shift_demand(now, 0, -gpus);
+    }
+
+    /// By how much more pods without a node ask for, and by how much less is free.
+    pub fn shift_demand(&mut self, now: Time, wanted: MilliGpus, taken: MilliGpus) {
+        let stranded = |ledger: &Self| ledger.free_now.min(ledger.wanted_now).max(0);
+        let before = stranded(self);
+        self.wanted_now += wanted;
+        self.free_now -= taken;
+        self.wanted.shift(now, wanted);
+        self.stranded.shift(now, stranded(self) - before);
     }
 
     pub fn pay_for_node(&mut self, now: Time, hourly_price: f64) {

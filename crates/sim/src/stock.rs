@@ -1,6 +1,7 @@
 //! Who schedules: Windlass, or a model of today's stack.
 
 use serde::Serialize;
+use windlass_core::devices::Choice;
 use windlass_core::object::Object;
 use windlass_core::{Compute, Scorer, Settings};
 
@@ -54,6 +55,7 @@ impl Scheduler {
                 repair_grace: None,
                 head_holds: false,
                 least_loss: false,
+                device_choice: Choice::FirstFit,
                 scorer: if self == Self::PackedGangModel {
                     Box::new(MostAllocated)
                 } else {

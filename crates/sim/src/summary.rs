@@ -29,6 +29,8 @@ pub struct Summary {
 pub struct Figures {
     pub scheduler: Scheduler,
     pub gpu_hours: GpuHours,
+    /// Of the idle ones: free while waiting pods asked for as many.
+    pub stranded_gpu_hours: f64,
     /// `None` if no node has a price.
     pub cost: Option<f64>,
     pub jobs: Jobs,
@@ -122,6 +124,7 @@ impl Figures {
                 idle: hours(Use::Idle),
                 lost: hours(Use::Lost),
             },
+            stranded_gpu_hours: ledger.stranded.gpu_hours(end),
             cost: ledger.cost(end),
             jobs: Jobs::of(history, start),
             job_waits: waits(|story| !story.is_replica),

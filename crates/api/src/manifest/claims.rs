@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use windlass_core::ClaimWrite;
 use windlass_core::object::{
-    Alternative, ClaimSpec, Consumer, ConsumerKind, DeviceClaim, Group, Key, Name, Pod, Problem,
-    Readiness, Request,
+    Alternative, ClaimSpec, DeviceClaim, Group, GroupKind, Key, Name, Pod, Problem, Readiness,
+    Request,
 };
 
 use crate::{devices, wire};
@@ -79,6 +79,13 @@ pub fn write(
     }
 }
 
+/// The native PodGroup whose claims the pod may share.
+pub fn group_of(pod: &Pod) -> Option<Key> {
+    let gang = &pod.membership.as_ref()?.gang;
+    let is_native = gang.declared_by == Some(GroupKind::Native);
+    is_native.then(|| Key::new(pod.key.namespace.clone(), gang.name.clone()))
+}
+
 /// The names of the claims that may be reserved for a pod.
 pub fn of(pod: &Pod) -> impl Iterator<Item = Key> {
     let names = pod.shape.claims.iter().flat_map(|claims| {
@@ -87,11 +94,10 @@ pub fn of(pod: &Pod) -> impl Iterator<Item = Key> {
     names.map(|name| Key::new(pod.key.namespace.clone(), name.clone()))
 }
 
-/// Drops the reservation of a pod that has finished or is gone, and with the last one the devices.
-pub fn release(claim: &mut DeviceClaim, pod_uid: &str) {
-    let is_it =
-        |consumer: &Consumer| consumer.kind == ConsumerKind::Pod && *consumer.uid == *pod_uid;
-    if claim.consumers.extract_if(.., |consumer| is_it(consumer)).count() > 0
+/// Drops the reservation of a pod or group that has finished or is gone, and with the last one the
+/// devices.
+pub fn release(claim: &mut DeviceClaim, uid: &str) {
+    if claim.consumers.extract_if(.., |consumer| *consumer.uid == *uid).count() > 0
         && claim.consumers.is_empty()
         && claim.protected
     {

@@ -21,7 +21,7 @@ const MAX_LEARNED_GROUPINGS: usize = 4;
 #[derive(Default)]
 pub struct Inventory {
     pub(super) pools: Slab<Pool>,
-    pool_slots: FxHashMap<PoolId, usize>,
+    pub(super) pool_slots: FxHashMap<PoolId, usize>,
     slice_pools: FxHashMap<Name, usize>,
     /// The pools that name each node.
     pub(super) local: FxHashMap<Name, SmallVec<[usize; 2]>>,

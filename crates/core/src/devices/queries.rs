@@ -132,6 +132,14 @@ impl Inventory {
         rooms
     }
 
+    /// The physical GPUs of a pool. A counter set is one.
+    pub fn gpus_in(&self, pool: &PoolId) -> usize {
+        let slot = self.pool_slots.get(pool).filter(|_| is_gpu_driver(&pool.driver));
+        slot.map(|slot| &self.pools[*slot]).map_or(0, |pool| {
+            pool.sets.len() + pool.units.iter().filter(|unit| unit.sets.is_empty()).count()
+        })
+    }
+
     /// Sorted by pool.
     pub fn summaries(&self) -> Vec<PoolSummary> {
         let pools = self.pools.iter().map(|(_, pool)| pool).filter(|pool| !pool.slices.is_empty());

@@ -35,6 +35,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::devices::Choice;
 use crate::model::Cluster;
 use crate::object::{Key, Kind};
 use crate::placement::{Packing, Placer, Scorer};
@@ -67,6 +68,8 @@ pub struct Settings {
     /// Choose victims for the least work lost. Without this, preemption works as upstream's does.
     pub least_loss: bool,
     pub scorer: Box<dyn Scorer>,
+    /// Which of a node's devices a claim gets.
+    pub device_choice: Choice,
 }
 
 impl Default for Settings {
@@ -78,6 +81,7 @@ impl Default for Settings {
             repair_grace: Some(Duration::from_secs(300)),
             head_holds: true,
             least_loss: true,
+            device_choice: Choice::Packing,
             scorer: Box::new(Packing),
         }
     }
@@ -126,13 +130,15 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(settings: Settings) -> Self {
+        let mut cluster = Cluster::default();
+        cluster.devices.choice = settings.device_choice;
         Self {
             now: Time::default(),
             announce_bindings: settings.announce_bindings,
             repair_grace: settings.repair_grace,
             head_holds: settings.head_holds,
             least_loss: settings.least_loss,
-            cluster: Cluster::default(),
+            cluster,
             levels: Default::default(),
             queues: Default::default(),
             tenancies: Default::default(),

@@ -22,6 +22,21 @@ pub struct Device {
     pub share: BTreeMap<String, String>,
 }
 
+impl Device {
+    pub(crate) fn all_of(pod: &Key, claim: &DeviceClaim) -> impl Iterator<Item = Self> {
+        let grants = claim.allocation.iter().flat_map(|allocation| &allocation.grants);
+        grants.map(move |grant| Self {
+            pod: pod.to_string(),
+            claim: claim.key.name.to_string(),
+            request: grant.request.to_string(),
+            device: grant.device.to_string(),
+            share: (grant.share.iter().flat_map(|share| share.iter()))
+                .map(|(capacity, amount)| (capacity.to_string(), quantity(*amount)))
+                .collect(),
+        })
+    }
+}
+
 /// Adds the claims that the controller manager would make for unbound pods.
 pub(super) fn stamp(objects: &mut Vec<Object>, templates: &Templates) {
     let (mut groups, mut known) = (HashMap::new(), HashSet::new());
@@ -38,9 +53,7 @@ pub(super) fn stamp(objects: &mut Vec<Object>, templates: &Templates) {
     for object in objects.iter_mut() {
         let Object::Pod(pod) = object else { continue };
         if pod.node.is_none() {
-            let gang = pod.membership.as_ref().map(|membership| &membership.gang);
-            let native = gang.filter(|gang| gang.declared_by == Some(GroupKind::Native));
-            let key = native.map(|gang| Key::new(pod.key.namespace.clone(), gang.name.clone()));
+            let key = claims::group_of(pod);
             made.extend(templates.stamp(pod, key.and_then(|key| groups.get(&key))));
         }
     }
@@ -54,9 +67,10 @@ impl Driver {
         write: &ClaimWrite,
         echoes: &mut Vec<Event>,
     ) -> Option<Outcome> {
-        let (key, mut pod) = match write {
-            ClaimWrite::Create { claim, pod, .. } => (claim, self.pod(&pod.key)),
-            _ => (&write.target()?.0.key, None),
+        let key = write.key();
+        let mut pod = match write {
+            ClaimWrite::Create { pod, .. } => self.pod(&pod.key),
+            _ => None,
         };
         let written = claims::write(write, self.claim(key), pod.as_deref_mut());
         echoes.extend(pod.map(|pod| Event::Applied(Object::Pod(pod))));
@@ -81,18 +95,7 @@ impl Driver {
         let mut devices = Vec::new();
         for pod in self.placed.keys().filter_map(|pod| self.pod(pod)) {
             for claim in claims::of(&pod).filter_map(|key| self.claim(&key)) {
-                let grants = claim.allocation.iter().flat_map(|allocation| &allocation.grants);
-                devices.extend(grants.map(|grant| {
-                    Device {
-                        pod: pod.key.to_string(),
-                        claim: claim.key.name.to_string(),
-                        request: grant.request.to_string(),
-                        device: grant.device.to_string(),
-                        share: (grant.share.iter().flat_map(|share| share.iter()))
-                            .map(|(capacity, amount)| (capacity.to_string(), quantity(*amount)))
-                            .collect(),
-                    }
-                }));
+                devices.extend(Device::all_of(&pod.key, &claim));
             }
         }
         devices.sort_unstable();

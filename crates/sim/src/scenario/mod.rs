@@ -47,6 +47,7 @@ pub struct Spec {
     /// Where several entries match one workload, later ones override field by field.
     pub workloads: Vec<WorkloadRule>,
     pub failures: Vec<Failure>,
+    pub device_faults: Vec<DeviceFault>,
     pub delays: Delays,
     /// The share of the scheduler's requests that fail. Half of those take effect all the same.
     #[schemars(range(min = 0.0, max = 0.9))]
@@ -131,6 +132,34 @@ pub struct Failure {
     pub outage: Option<RandomSpan>,
 }
 
+/// Devices of ResourceSlices are in a bad state for a while. GPUs are paid for all the same.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct DeviceFault {
+    /// Pool names, after copying. `*` matches any text.
+    pub pools: String,
+    /// Device names within those pools. Default `*`.
+    pub devices: Option<String>,
+    pub state: DeviceState,
+    /// All of them enter the state at this time.
+    pub at: Option<Span>,
+    /// One of them, picked at random, enters it this often. Needs the scenario's `duration`.
+    pub every: Option<RandomSpan>,
+    /// How long the state lasts. Without it, for good.
+    #[serde(rename = "for")]
+    pub length: Option<RandomSpan>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+pub enum DeviceState {
+    /// Left out of its slice. A pool with no device left has no slices.
+    Absent,
+    /// Its binding conditions do not come true.
+    NotReady,
+    /// Its first binding failure condition comes true.
+    Failing,
+}
+
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Delays {
@@ -142,6 +171,8 @@ pub struct Delays {
     pub pod_stop: Span,
     /// Provisioning or binding a volume. Default 10s.
     pub volume: Span,
+    /// From allocating a device until its binding conditions are settled. Default 10s.
+    pub device: Span,
 }
 
 impl Default for Delays {
@@ -151,6 +182,7 @@ impl Default for Delays {
             pod_start: Span::from_secs(10),
             pod_stop: Span::from_secs(5),
             volume: Span::from_secs(10),
+            device: Span::from_secs(10),
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Manifests and a scenario, resolved into what happens when. Everything random about the input
 //! is drawn here, so every scheduler faces the same run.
 
+mod devices;
+mod failures;
 mod nodes;
 mod rules;
 mod traffic;
@@ -11,12 +13,13 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use windlass_api::Translator;
+use windlass_api::manifest::claims::Templates;
 use windlass_api::manifest::{Dated, Document, Manifests};
 use windlass_core::Time;
-use windlass_core::object::{Name, Node, Object, Pod};
+use windlass_core::object::{DeviceId, DeviceSlice, Key, Name, Node, Object, Pod};
 
 use crate::Error;
-use crate::scenario::{API_VERSION, Delays, Scenario, Span, Spec};
+use crate::scenario::{API_VERSION, Delays, DeviceState, Scenario, Span, Spec};
 use crate::world::Effort;
 pub use workloads::Planned;
 
@@ -33,11 +36,13 @@ pub type WorkloadId = usize;
 
 pub enum Cue {
     Node { node: Box<Node>, hourly_price: Option<f64> },
+    Slice(Box<DeviceSlice>),
     Object(Box<Object>),
     Pod { pod: Box<Pod>, effort: Box<Effort> },
     Workload(WorkloadId),
     Replicas { workload: WorkloadId, count: u32 },
     Outage { node: Name, length: Option<Duration> },
+    DeviceFault { state: DeviceState, device: Box<DeviceId>, length: Option<Duration> },
 }
 
 pub struct Script {
@@ -51,6 +56,7 @@ pub struct Script {
     pub(crate) delays: Delays,
     pub(crate) api_error_rate: f64,
     pub(crate) translator: Translator,
+    pub(crate) claim_templates: Templates,
     /// In order of time. At one time, whatever pods refer to comes before them.
     pub(crate) cues: Vec<(Time, Cue)>,
     pub(crate) workloads: Vec<Planned>,
@@ -74,7 +80,7 @@ impl Script {
         seed: Option<u64>,
     ) -> Result<Self, Error> {
         let start = start_of(&manifests);
-        let Manifests { objects, workloads, own, .. } = manifests;
+        let Manifests { objects, workloads, own, claim_templates, .. } = manifests;
         let document = scenario_among(&own)?;
         let scenario: Option<Scenario> = document.map(Document::decode).transpose()?;
         let (metadata, spec) =
@@ -90,6 +96,7 @@ impl Script {
             delays: spec.delays,
             api_error_rate: spec.api_error_rate,
             translator,
+            claim_templates,
             cues: Vec::new(),
             workloads: Vec::new(),
         };
@@ -104,17 +111,25 @@ impl Script {
             writer.script.notes.push(advice.into());
         }
 
-        let (mut nodes, mut pods) = (Vec::new(), Vec::new());
+        let (mut nodes, mut slices, mut pods) = (Vec::new(), Vec::new(), Vec::new());
         for Dated { created, object, max_duration } in objects {
             let time = created.unwrap_or(start).max(start);
             match object {
                 Object::Node(node) => nodes.push((time, node)),
                 Object::Pod(pod) => pods.push(workloads::GivenPod { created, pod, max_duration }),
+                Object::DeviceSlice(slice) => slices.push((time, slice)),
+                // It is made a moment after its pod, and is part of the starting state like that.
+                Object::DeviceClaim(ref claim) if claim.allocation.is_some() => {
+                    writer.cue(start, Cue::Object(Box::new(object)))?
+                }
                 other => writer.cue(time, Cue::Object(Box::new(other)))?,
             }
         }
         let occupied = pods.iter().filter_map(|given| given.pod.node.clone()).collect();
-        let names = writer.write_nodes(nodes, &occupied)?;
+        let lineage = writer.write_nodes(nodes, &occupied)?;
+        writer.write_slices(slices, &lineage, &occupied)?;
+        let mut names: Vec<_> = lineage.into_values().flatten().map(Key::global).collect();
+        names.sort();
         writer.write_work(workloads, pods, names.len())?;
         writer.write_failures(&names)?;
         writer.script.cues.sort_by_key(|(time, _)| *time);

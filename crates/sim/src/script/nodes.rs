@@ -6,20 +6,23 @@ use windlass_api::keys::HOSTNAME;
 use windlass_core::Time;
 use windlass_core::object::{Key, Name, Node};
 
-use super::{Cue, MOST_NODES, Writer, numbered, random_stream, rules};
+use super::{Cue, MOST_NODES, Writer, numbered, rules};
 use crate::Error;
-use crate::scenario::{Failure, NodeRule};
+use crate::scenario::NodeRule;
+
+/// Each node of the manifests, with the nodes that stand for it: itself, its copies or both.
+pub type Lineage = BTreeMap<Name, Vec<Name>>;
 
 impl Writer<'_> {
-    /// Returns the names of all nodes. `occupied` ones have pods among the manifests.
+    /// The `occupied` nodes have pods among the manifests.
     pub(super) fn write_nodes(
         &mut self,
         nodes: Vec<(Time, Node)>,
         occupied: &BTreeSet<Name>,
-    ) -> Result<Vec<Key>, Error> {
+    ) -> Result<Lineage, Error> {
         let given: Vec<_> = nodes.iter().map(|(_, node)| Key::global(node.name.clone())).collect();
         self.check_names("Node", self.spec.nodes.iter().map(|rule| &rule.name), &given)?;
-        let mut names = BTreeSet::new();
+        let (mut names, mut lineage) = (BTreeSet::new(), Lineage::new());
         for ((time, node), key) in nodes.into_iter().zip(&given) {
             let matching = self.spec.nodes.iter().filter(|rule| rules::names(&rule.name, key));
             let rule = matching.fold(NodeRule::default(), NodeRule::overridden_by);
@@ -38,7 +41,9 @@ impl Writer<'_> {
             let original = (has_pods || rule.copies.is_none()).then(|| node.clone());
             let time = if has_pods { self.script.start } else { time };
             let copies = (0..rule.copies.unwrap_or(0)).map(|index| copy(&node, &rule, index));
+            let heirs = lineage.entry(key.name.clone()).or_default();
             for node in original.into_iter().chain(copies) {
+                heirs.push(node.name.clone());
                 if !names.insert(node.name.clone()) {
                     return Err(Error::SameName { kind: "nodes", name: node.name.to_string() });
                 }
@@ -48,40 +53,7 @@ impl Writer<'_> {
                 )?;
             }
         }
-        Ok(names.into_iter().map(Key::global).collect())
-    }
-
-    pub(super) fn write_failures(&mut self, nodes: &[Key]) -> Result<(), Error> {
-        self.check_names("node", self.spec.failures.iter().map(|failure| &failure.nodes), nodes)?;
-        for (index, Failure { nodes: pattern, at, every, outage }) in
-            self.spec.failures.iter().enumerate()
-        {
-            let nodes: Vec<_> = nodes.iter().filter(|key| rules::names(pattern, key)).collect();
-            let mut rng = random_stream(self.script.seed, &format!("failure {index}"));
-            let cue = |node: &Key, rng: &mut _| Cue::Outage {
-                node: node.name.clone(),
-                length: outage.map(|span| span.draw(rng)),
-            };
-            match (at, every, self.script.end) {
-                (Some(at), None, _) => {
-                    for node in nodes {
-                        self.cue(self.script.start + at.0, cue(node, &mut rng))?;
-                    }
-                }
-                (None, Some(every), Some(end)) => {
-                    let mut time = self.script.start + every.draw(&mut rng);
-                    while time < end {
-                        self.cue(time, cue(nodes[rng.usize(..nodes.len())], &mut rng))?;
-                        time = time + every.draw(&mut rng);
-                    }
-                }
-                _ => {
-                    let choice = "either `at`, or `every` in a scenario with a `duration`";
-                    return Err(self.mistake(format!("the failure of {pattern:?} needs {choice}")));
-                }
-            }
-        }
-        Ok(())
+        Ok(lineage)
     }
 }
 

@@ -6,7 +6,8 @@ use super::Writer;
 use crate::Error;
 
 pub fn names(pattern: &str, key: &Key) -> bool {
-    match pattern.split_once('/') {
+    // The name of a pool, which has no namespace, may have slashes.
+    match pattern.split_once('/').filter(|_| !key.namespace.is_empty()) {
         Some((namespace, name)) => matches(namespace, &key.namespace) && matches(name, &key.name),
         None => matches(pattern, &key.name),
     }

@@ -154,6 +154,12 @@ impl Writer<'_> {
             if let Some((name, index)) = instance.copy {
                 (pod.key.name, pod.uid) = (name, format!("{}-{index}", pod.uid).into());
                 (pod.node, pod.phase) = Default::default();
+                if let Some(claims) = &mut pod.shape.claims {
+                    claims.extended = None;
+                    let stamped =
+                        claims.entries.iter_mut().filter(|entry| entry.template.is_some());
+                    stamped.for_each(|entry| entry.claim = None);
+                }
             }
             pod.created = self.rank(created, instance.time);
             if !taken.insert(pod.key.clone()) {

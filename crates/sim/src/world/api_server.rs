@@ -100,11 +100,10 @@ impl World<'_> {
                 group.condition = condition.or(Some(GroupCondition::Scheduled));
                 self.write_group_status(group);
             }
+            Action::WriteClaim(write) => return self.write_claim(&write),
             // Nothing in this world reads these.
-            Action::WriteClaim(_) | Action::DescribeDevices { .. } => {
-                return Some(Outcome::Refused("the simulator has no device drivers".into()));
-            }
-            Action::Notify { .. }
+            Action::DescribeDevices { .. }
+            | Action::Notify { .. }
             | Action::RecordHealth { .. }
             | Action::Admit { .. }
             | Action::ReportQueue { .. }

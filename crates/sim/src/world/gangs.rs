@@ -61,7 +61,11 @@ impl World<'_> {
         if old != Some(&group) {
             self.publish(Object::Group(group.clone()));
         }
-        self.groups.0.insert((group.kind, group.key.clone()), (group, minimum));
+        let (kind, key) = (group.kind, group.key.clone());
+        self.groups.0.insert((kind, key.clone()), (group, minimum));
+        if kind == GroupKind::Native {
+            self.stamp_members(&key);
+        }
     }
 
     pub(super) fn write_group_status(&mut self, group: Group) {
@@ -72,7 +76,9 @@ impl World<'_> {
     }
 
     pub(super) fn delete_group(&mut self, kind: GroupKind, key: Key) {
-        self.groups.0.remove(&(kind, key.clone()));
+        if let Some((group, _)) = self.groups.0.remove(&(kind, key.clone())) {
+            self.release_group_claims(&group.uid);
+        }
         self.publish_deletion(Kind::Group(kind), key);
     }
 }

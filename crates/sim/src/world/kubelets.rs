@@ -18,13 +18,15 @@ impl World<'_> {
     pub(super) fn admit_pod(&mut self, id: PodId) {
         self.change_wait(id, None);
         self.enter_node(id);
+        self.use_claims(id);
         let pod = &mut self.pods[id];
         pod.pod.reported = None;
         if !pod.is_live() {
             return;
         }
-        self.work.bind(self.now, id, pod.gpus);
-        match pod.pod.phase {
+        let gpus = pod.gpus + self.bear_claims(id);
+        self.work.bind(self.now, id, gpus);
+        match self.pods[id].pod.phase {
             Phase::Running => self.work.start(self.now, id),
             _ => self.await_start(id),
         }
@@ -52,6 +54,9 @@ impl World<'_> {
         self.leave_node(id);
         self.pods[id].pod.phase = Phase::Succeeded { finished: Some(self.now) };
         self.publish_pod(id);
+        if self.pods[id].pod.shape.claims.is_some() {
+            self.release_claims(id, &self.pods[id].pod.clone());
+        }
         self.report_fate(id, Fate::Succeeded);
     }
 

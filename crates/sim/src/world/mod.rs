@@ -4,7 +4,10 @@
 //! [`World::publish`], and asks for a later turn with a [`Timer`].
 
 mod api_server;
+mod claimed_gpus;
+mod claims;
 mod controllers;
+mod drivers;
 mod gangs;
 mod kubelets;
 mod nodes;
@@ -15,18 +18,21 @@ mod work;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use windlass_core::object::{Key, Kind, Name, Object};
+use windlass_core::object::{DeviceId, Key, Kind, Name, Object};
 use windlass_core::{Engine, Event, Time};
 
 use crate::Error;
 use crate::history::History;
 use crate::ledger::Ledger;
 use crate::plan::Plan;
-use crate::scenario::Span;
+use crate::scenario::{DeviceState, Span};
 use crate::script::{Cue, Script, WorkloadId};
 use crate::stock::Scheduler;
 use api_server::ApiServer;
+use claimed_gpus::ClaimedGpus;
+use claims::Claims;
 use controllers::Controllers;
+use drivers::Drivers;
 use gangs::Groups;
 use nodes::Nodes;
 use pods::{PodId, Pods};
@@ -44,6 +50,7 @@ enum Timer {
     PodStarted(PodId),
     PodStopped(PodId),
     NodeRepaired(Name),
+    FaultOver(DeviceState, DeviceId),
     BindClaim(Key),
     BackoffOver(WorkloadId),
     JobDeadline(WorkloadId),
@@ -68,6 +75,9 @@ pub struct World<'a> {
     pods: Pods,
     groups: Groups,
     volumes: Volumes,
+    claims: Claims,
+    claimed_gpus: ClaimedGpus,
+    drivers: Drivers,
     controllers: Controllers,
     work: Work,
 }
@@ -88,6 +98,9 @@ impl<'a> World<'a> {
             pods: Pods::default(),
             groups: Groups::default(),
             volumes: Volumes::default(),
+            claims: Claims::default(),
+            claimed_gpus: ClaimedGpus::default(),
+            drivers: Drivers::default(),
             controllers: Controllers::default(),
             work: Work::new(script.start),
         }
@@ -119,7 +132,12 @@ impl<'a> World<'a> {
             (None, Some(_)) => self.script.start + Span::LONGEST.0,
             (None, None) => self.last_change + PATIENCE,
         };
-        let moments = [change, self.api_server.next_answer(), self.engine.next_wakeup()];
+        let moments = [
+            change,
+            self.api_server.next_answer(),
+            self.drivers.next_answer(),
+            self.engine.next_wakeup(),
+        ];
         moments
             .into_iter()
             .flatten()
@@ -153,6 +171,7 @@ impl<'a> World<'a> {
             self.play(cue);
         }
         self.answer_requests();
+        self.answer_binding_conditions();
         while self.sync_next_workload() {
             if self.pods.count() > MOST_PODS_AT_ONCE {
                 return Err(Error::TooLarge { what: "pods at once", most: MOST_PODS_AT_ONCE });
@@ -165,17 +184,24 @@ impl<'a> World<'a> {
     fn play(&mut self, cue: &Cue) {
         match cue {
             Cue::Node { node, hourly_price } => self.add_node(node, *hourly_price),
+            Cue::Slice(slice) => self.add_slice((**slice).clone()),
             Cue::Object(object) => match (**object).clone() {
                 Object::Group(group) => self.apply_group(group, None),
                 Object::VolumeClaim(claim) => self.add_claim(claim),
                 Object::Volume(volume) => self.add_volume(volume),
                 Object::StorageClass(class) => self.add_storage_class(class),
+                Object::DeviceClaim(claim) => self.add_device_claim(*claim),
+                Object::DeviceClass(class) => {
+                    self.claimed_gpus.add_class(&class);
+                    self.publish(Object::DeviceClass(class));
+                }
                 other => self.publish(other),
             },
             Cue::Pod { pod, effort } => self.add_bare_pod((**pod).clone(), **effort),
             Cue::Workload(id) => self.add_workload(*id),
             Cue::Replicas { workload, count } => self.scale(*workload, *count),
             Cue::Outage { node, length } => self.fail_node(node, *length),
+            Cue::DeviceFault { state, device, length } => self.begin_fault(*state, device, *length),
         }
     }
 
@@ -184,6 +210,7 @@ impl<'a> World<'a> {
             Timer::PodStarted(pod) => self.start_pod(pod),
             Timer::PodStopped(pod) => self.remove_pod(pod),
             Timer::NodeRepaired(node) => self.repair_node(&node),
+            Timer::FaultOver(state, device) => self.end_fault(state, &device),
             Timer::BindClaim(claim) => self.bind_claim(&claim),
             Timer::BackoffOver(job) => self.controllers.wake(job),
             Timer::JobDeadline(job) => self.expire_job(job),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use windlass_core::Time;
 use windlass_core::object::{Effect, Name, Node, Object, Pod, Taint};
 
-use super::pods::PodId;
+use super::pods::{PodId, gpus_requested};
 use super::{Timer, World};
 use crate::ledger::MilliGpus;
 
@@ -66,7 +66,7 @@ impl World<'_> {
     pub(super) fn enter_node(&mut self, id: PodId) {
         let pod = &mut self.pods[id];
         if let Some(machine) = self.nodes.under(&pod.pod) {
-            pod.gpus = pod.gpus_asked().min(machine.free_gpus);
+            pod.gpus = gpus_requested(&pod.pod).min(machine.free_gpus);
             machine.free_gpus -= pod.gpus;
             machine.pods.insert(id);
         }

@@ -21,8 +21,10 @@ pub struct SimPod {
     pub pod: Pod,
     pub controller: Option<WorkloadId>,
     pub story: StoryId,
-    /// What it has of its node.
+    /// What it has of its node's device plugins.
     pub gpus: MilliGpus,
+    /// Of device plugins and through claims.
+    asked: MilliGpus,
     wait: Option<Arc<Wait>>,
     waiting_since: Time,
 }
@@ -32,11 +34,11 @@ impl SimPod {
     pub fn is_live(&self) -> bool {
         !self.pod.terminating && !self.pod.phase.is_terminal()
     }
+}
 
-    pub fn gpus_asked(&self) -> MilliGpus {
-        // Keeps the sums of absurd requests within bounds.
-        self.pod.shape.requests.gpus().min(i32::MAX.into()) * 1000
-    }
+pub fn gpus_requested(pod: &Pod) -> MilliGpus {
+    // Keeps the sums of absurd requests within bounds.
+    pod.shape.requests.gpus().min(i32::MAX.into()) * 1000
 }
 
 #[derive(Default)]
@@ -103,14 +105,16 @@ impl World<'_> {
         let gang = self.groups.gang_of(&pod);
         // So that the engine says why it waits here, whatever it was told elsewhere.
         pod.reported = None;
-        let pod = SimPod { pod, controller, story, gpus: 0, wait: None, waiting_since: now };
+        self.stamp_claims(id, &mut pod);
+        let asked = gpus_requested(&pod) + self.gpus_asked_by_claims(&pod);
+        let pod = SimPod { pod, controller, story, gpus: 0, asked, wait: None, waiting_since: now };
         let Pod { phase, terminating, ours, .. } = pod.pod;
         let bound = pod.pod.node.is_some();
         if pod.is_live() {
             let told = &mut self.work.history.stories[story];
             told.is_urgent = pod.pod.priority > 0;
             told.measured |= ours && !bound && told.started.is_none();
-            self.work.add(now, id, story, gang, effort, pod.gpus_asked());
+            self.work.add(now, id, story, gang, effort, pod.asked);
         } else if let (Phase::Succeeded { .. }, Some((gang, _))) = (phase, gang) {
             self.work.count_success(now, &gang);
         }
@@ -118,6 +122,9 @@ impl World<'_> {
         self.pods.by_id.insert(id, Box::new(pod));
         if bound && !phase.is_terminal() {
             self.admit_pod(id);
+        }
+        if phase.is_terminal() {
+            self.release_claims(id, &self.pods[id].pod.clone());
         }
         if terminating {
             self.await_stop(id);
@@ -142,6 +149,7 @@ impl World<'_> {
         self.pods.by_key.remove(&pod.key);
         self.publish_deletion(Kind::Pod, pod.key.clone());
         self.delete_ephemeral_claims(&pod);
+        self.release_claims(id, &pod);
         if let Some(controller) = controller {
             self.controllers.wake(controller);
         }
@@ -153,7 +161,7 @@ impl World<'_> {
         let pod = &mut self.pods[id];
         if let Some(old) = std::mem::replace(&mut pod.wait, wait) {
             let since = std::mem::replace(&mut pod.waiting_since, self.now);
-            self.work.history.pod_waited(&old, self.now.since(since), pod.gpus_asked());
+            self.work.history.pod_waited(&old, self.now.since(since), pod.asked);
         }
     }
 
@@ -165,7 +173,11 @@ impl World<'_> {
 
     pub(super) fn final_plan(&self) -> Plan {
         let live = self.pods.by_id.values().filter(|pod| pod.is_live());
+        let bound = live.clone().filter(|pod| pod.pod.node.is_some());
+        let mut devices: Vec<_> = bound.flat_map(|pod| self.claims.devices(&pod.pod)).collect();
+        devices.sort_unstable();
         let placed = live.filter_map(|pod| Some((pod.pod.key.clone(), pod.pod.node.clone()?)));
-        Plan::new(placed, self.engine.waiting(), self.work.history.evictions.iter().cloned())
+        let evicted = self.work.history.evictions.iter().cloned();
+        Plan { devices, ..Plan::new(placed, self.engine.waiting(), evicted) }
     }
 }

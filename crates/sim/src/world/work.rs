@@ -157,7 +157,7 @@ impl Work {
         let (Minimum::Members(count) | Minimum::Running(count)) = minimum;
         self.history.stories[story].is_gang |= count > 1;
         self.history.stories[story].add_pod(asked);
-        self.ledger.wanted.shift(now, asked);
+        self.ledger.shift_demand(now, asked, 0);
         let (stage, usage, stints) = (Stage::Pending, Use::Idle, Vec::new());
         self.tasks.insert(
             pod,
@@ -184,9 +184,22 @@ impl Work {
         let task = self.task(pod);
         (task.stage, task.gpus) = (Stage::Bound, gpus);
         let (crew, asked) = (task.crew, task.asked);
-        self.ledger.wanted.shift(now, -asked);
+        self.ledger.shift_demand(now, -asked, gpus);
         self.crews[crew].bound += 1;
         self.review(now, crew);
+        self.follow_crew(now, pod);
+    }
+
+    /// The pod takes over GPUs that it has shared so far. What they did under others stays done.
+    pub fn add_gpus(&mut self, now: Time, pod: PodId, gpus: MilliGpus) {
+        if gpus == 0 || !self.tasks.contains_key(&pod) {
+            return;
+        }
+        self.put_to(now, pod, Use::Idle);
+        let task = self.task(pod);
+        task.stints.clear();
+        task.gpus += gpus;
+        self.ledger.shift_demand(now, 0, gpus);
         self.follow_crew(now, pod);
     }
 
@@ -240,9 +253,8 @@ impl Work {
         let task = self.tasks.remove(&pod).expect("a live pod has a task");
         self.finishes.remove(&(now, pod));
         self.history.stories[task.story].remove_pod(task.asked);
-        if task.stage == Stage::Pending {
-            self.ledger.wanted.shift(now, -task.asked);
-        }
+        let wanted = if task.stage == Stage::Pending { task.asked } else { 0 };
+        self.ledger.shift_demand(now, -wanted, -task.gpus);
         let crew = &mut self.crews[task.crew];
         crew.members.remove(&pod);
         crew.bound -= u32::from(task.stage >= Stage::Bound);

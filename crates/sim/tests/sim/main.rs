@@ -1,6 +1,7 @@
 //! Manifests and a scenario go in; figures and placements come out.
 
 mod controllers;
+mod devices;
 mod gangs;
 mod input;
 mod properties;

@@ -27,7 +27,7 @@ pub fn run(spec: &str, objects: &[Value]) -> Summary {
     compare(&[Windlass], &format!("{INSTANT}, {spec}"), objects)
 }
 
-pub const INSTANT: &str = "delays: {api: 0, podStart: 0, podStop: 0, volume: 0}";
+pub const INSTANT: &str = "delays: {api: 0, podStart: 0, podStop: 0, volume: 0, device: 0}";
 
 /// As `pod@node`, without namespaces.
 pub fn placements(summary: &Summary) -> Vec<String> {

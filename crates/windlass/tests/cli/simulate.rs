@@ -55,6 +55,15 @@ fn the_traces_example_runs_every_row_and_follows_the_demand() {
 }
 
 #[test]
+fn the_devices_example_runs_whole_gpus_and_fractions_on_copied_slices() {
+    let results = compared("examples/devices.yaml");
+    assert_eq!(each(&results, "/gpuHours/paid"), [16.0; 3]);
+    assert_eq!(each(&results, "/jobs/finished"), [2.0; 3]);
+    let devices = results["final"]["devices"].as_array().unwrap();
+    assert!(devices.len() == 4 && devices.iter().all(|it| it["share"]["memory"] == "20Gi"));
+}
+
+#[test]
 fn the_final_state_of_plain_manifests_is_their_plan() {
     let run = windlass(&["simulate", "examples/two-jobs.yaml", "-o", "json"], "");
     let plan = windlass(&["plan", "examples/two-jobs.yaml", "-o", "json"], "").json();
