@@ -1,8 +1,10 @@
 //! Benchmarks. Results go to standard output as Markdown tables, and progress to standard error.
 
+mod alibaba;
 mod backlog;
 pub mod blind;
 mod contender;
+mod mig;
 mod plan;
 mod simulate;
 mod throughput;
@@ -36,6 +38,9 @@ pub struct Args {
     /// Keep each workload's objects in this folder, so that later runs need not create them
     #[arg(long)]
     data: Option<PathBuf>,
+    /// The folder with the files of Alibaba's 2023 GPU trace
+    #[arg(long)]
+    traces: Option<PathBuf>,
     /// Build nothing: measure the `windlass` that is beside this program
     #[arg(long)]
     prebuilt: bool,
@@ -56,6 +61,10 @@ enum Benchmark {
     Backlog,
     /// The engine alone, with no API server
     Engine,
+    /// Stranded capacity in a fleet of partitioned GPUs, against first fit
+    Mig,
+    /// GPU allocation on Alibaba's 2023 trace; needs --traces
+    Alibaba,
     /// `windlass plan` on a JSON dump of a cluster
     Plan,
     /// The same on a YAML dump
@@ -80,6 +89,8 @@ pub async fn run(args: Args) -> Result<()> {
             Benchmark::Spread => throughput::run(&workloads::SPREAD, &args).await?,
             Benchmark::Devices => throughput::run(&workloads::DEVICES, &args).await?,
             Benchmark::Backlog => backlog::run(&args).await?,
+            Benchmark::Mig => mig::run()?,
+            Benchmark::Alibaba => alibaba::run(&args)?,
             Benchmark::Plan => plan::run(plan::Format::Json, &args)?,
             Benchmark::PlanYaml => plan::run(plan::Format::Yaml, &args)?,
             Benchmark::Simulate => simulate::run(&args)?,

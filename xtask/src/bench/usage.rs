@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 use windlass_testbed::Process;
+use windlass_testbed::objects::Object;
 
 /// The unit of times in /proc (`USER_HZ`).
 const TICK: Duration = Duration::from_millis(10);
@@ -72,4 +73,11 @@ pub fn measure(args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Measured> 
     ensure!(status.success(), "windlass ended with {status}");
     let printed = serde_json::from_slice(&fs::read(result)?)?;
     Ok(Measured { printed, seconds, cpu: used, peak_mib: peak })
+}
+
+/// What `windlass simulate` prints for these objects.
+pub fn simulate(objects: &[Object], options: &[&str]) -> Result<Value> {
+    let input = tempfile::NamedTempFile::new()?;
+    fs::write(&input, objects.iter().map(|object| format!("{object}\n")).collect::<String>())?;
+    Ok(measure([&["simulate", &*input.path().to_string_lossy()][..], options].concat())?.printed)
 }
