@@ -73,6 +73,7 @@ impl Scheduler {
             (_, Object::Queue(_)) | (Self::StockModel, Object::Group(_)) => return None,
             (_, Object::Pod(pod)) => {
                 pod.standing.movable = false;
+                pod.health.clear();
                 pod.membership.take_if(|_| self == Self::StockModel);
             }
             _ => {}

@@ -152,6 +152,8 @@ pub struct DeviceFault {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 pub enum DeviceState {
+    /// Pods that have it say so, and do no work. At the end, an operator clears its quarantine.
+    Unhealthy,
     /// Left out of its slice. A pool with no device left has no slices.
     Absent,
     /// Its binding conditions do not come true.

@@ -101,10 +101,10 @@ impl World<'_> {
                 self.write_group_status(group);
             }
             Action::WriteClaim(write) => return self.write_claim(&write),
+            Action::RecordHealth { node, to, .. } => self.record_health(&node, to)?,
             // Nothing in this world reads these.
             Action::DescribeDevices { .. }
             | Action::Notify { .. }
-            | Action::RecordHealth { .. }
             | Action::Admit { .. }
             | Action::ReportQueue { .. }
             | Action::ReportDisruption { .. } => {}

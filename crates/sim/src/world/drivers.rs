@@ -131,6 +131,13 @@ impl World<'_> {
         let has_it = |claim: &&DeviceClaim| grants(claim).any(|grant| grant.device == *device);
         let mut holders: Vec<_> = self.claims.all().filter(has_it).cloned().collect();
         holders.sort_by(|one, other| one.key.cmp(&other.key));
-        holders.iter().for_each(|claim| self.prepare_devices(claim));
+        if state != DeviceState::Unhealthy {
+            return holders.iter().for_each(|claim| self.prepare_devices(claim));
+        }
+        let users: Vec<_> = holders.iter().flat_map(|it| self.claims.users(&it.key)).collect();
+        users.into_iter().for_each(|pod| self.report_health(pod));
+        if !self.drivers.is(state, device) {
+            self.clear_quarantine(device);
+        }
     }
 }

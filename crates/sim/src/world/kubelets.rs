@@ -47,6 +47,7 @@ impl World<'_> {
         self.work.start(self.now, id);
         self.pods[id].pod.phase = Phase::Running;
         self.publish_pod(id);
+        self.report_health(id);
     }
 
     pub(super) fn finish_pod(&mut self, id: PodId) {

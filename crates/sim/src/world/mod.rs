@@ -9,6 +9,7 @@ mod claims;
 mod controllers;
 mod drivers;
 mod gangs;
+mod health;
 mod kubelets;
 mod nodes;
 mod pods;

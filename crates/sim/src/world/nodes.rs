@@ -29,6 +29,10 @@ impl Nodes {
         self.0.get(name).map(|machine| &machine.node)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Node> {
+        self.0.values().map(|machine| &machine.node)
+    }
+
     pub fn that_are_up(&self) -> impl Iterator<Item = &Node> {
         self.0.values().filter(|machine| machine.down_until.is_none()).map(|machine| &machine.node)
     }
@@ -80,21 +84,31 @@ impl World<'_> {
         }
     }
 
+    /// Publishes the node as it is after the change, with the marks of any outage.
+    pub(super) fn change_node(&mut self, name: &Name, change: impl FnOnce(&mut Node)) {
+        let Some(machine) = self.nodes.0.get_mut(name) else { return };
+        change(&mut machine.node);
+        let mut node = machine.node.clone();
+        if machine.down_until.is_some() {
+            let taint = |effect| Taint { key: UNREACHABLE.into(), value: Name::default(), effect };
+            node.taints.extend([Effect::NoSchedule, Effect::NoExecute].map(taint));
+            node.unready = true;
+        }
+        self.publish(Object::Node(node));
+    }
+
     pub(super) fn fail_node(&mut self, name: &Name, length: Option<Duration>) {
         let Some(machine) = self.nodes.0.get_mut(name) else { return };
         let was_up = machine.down_until.is_none();
         machine.down_until =
             machine.down_until.max(Some(self.now + length.unwrap_or(Duration::MAX)));
-        let (mut node, pods) = (machine.node.clone(), machine.pods.clone());
+        let pods = machine.pods.clone();
         if let Some(length) = length {
             self.set_timer(length, Timer::NodeRepaired(name.clone()));
         }
         if was_up {
             self.work.history.node_failures += 1;
-            let taint = |effect| Taint { key: UNREACHABLE.into(), value: Name::default(), effect };
-            node.taints.extend([Effect::NoSchedule, Effect::NoExecute].map(taint));
-            node.unready = true;
-            self.publish(Object::Node(node));
+            self.change_node(name, |_| {});
             pods.into_iter().for_each(|pod| self.kill_pod(pod));
         }
     }

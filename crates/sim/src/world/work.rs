@@ -212,6 +212,22 @@ impl Work {
         self.follow_crew(now, pod);
     }
 
+    /// A stalled pod keeps its place, and its gang cannot count on it.
+    pub fn set_stalled(&mut self, now: Time, pod: PodId, is_stalled: bool) {
+        let task = self.task(pod);
+        match (task.stage, is_stalled) {
+            (Stage::Bound, false) => self.start(now, pod),
+            (Stage::Running, true) => {
+                task.stage = Stage::Bound;
+                let crew = task.crew;
+                self.crews[crew].running -= 1;
+                self.review(now, crew);
+                self.follow_crew(now, pod);
+            }
+            _ => {}
+        }
+    }
+
     pub fn succeed(&mut self, now: Time, pod: PodId) {
         let crew = self.task(pod).crew;
         self.crews[crew].succeeded += 1;
@@ -222,7 +238,9 @@ impl Work {
     /// Returns what is left to do.
     pub fn interrupt(&mut self, now: Time, pod: PodId) -> Effort {
         let crew = self.task(pod).crew;
-        let was_working = self.crews[crew].usage == Use::Useful;
+        // A stalled member has stopped its gang already, but has not cost it anything yet.
+        let was_working =
+            self.crews[crew].usage == Use::Useful || !self.task(pod).stints.is_empty();
         self.put_to(now, pod, Use::Idle);
         self.roll_back(pod);
         let effort = self.remove(now, pod);

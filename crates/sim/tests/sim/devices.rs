@@ -147,6 +147,25 @@ fn an_absent_device_is_paid_for_and_given_to_nobody() {
 }
 
 #[test]
+fn a_gang_leaves_an_unhealthy_device_under_windlass_and_waits_it_out_under_a_model() {
+    let spec = "workloads: [{name: train, runtime: 4h, checkpointEvery: 1h}],
+        deviceFaults: [{pools: n, devices: gpu-0, state: Unhealthy, at: 90m, for: 10h}]";
+    let objects = cluster(gpus(3, json!({})), &[gang("train", 2, 1)]);
+    let summary = compare(&[Windlass, StockGangModel], &format!("{INSTANT}, {spec}"), &objects);
+    let finish = |run: usize| (summary.runs[run].jobs.last_finish_seconds.unwrap() / 60.0).round();
+    assert_eq!([finish(0), finish(1)], [270.0, 840.0]);
+    assert_eq!(hours(&summary, 0)[2], 1.0, "both members go back to the checkpoint");
+}
+
+#[test]
+fn a_quarantined_device_is_used_again_once_it_has_been_repaired() {
+    let spec = "workloads: [{name: train, runtime: 2h}],
+        deviceFaults: [{pools: n, state: Unhealthy, at: 1h, for: 3h}]";
+    let summary = run(spec, &cluster(gpus(1, json!({})), &[job("train", 1, 1)]));
+    assert_eq!((summary.runs[0].evictions, hours(&summary, 0)), (1, [2.0, 0.0, 1.0, 3.0]));
+}
+
+#[test]
 fn a_fault_that_names_nothing_is_a_mistake() {
     for (fields, words) in [
         ("pools: m, at: 0", "no pool is named \"m\""),
