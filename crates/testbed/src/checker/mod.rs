@@ -4,6 +4,7 @@
 //! It sees one moment, so it takes nodes to be as they were at binding, and pods created with a
 //! `nodeName` to have been there first. Those pods count against the others but are not judged.
 
+mod devices;
 mod gangs;
 mod neighbours;
 mod nodes;
@@ -34,6 +35,8 @@ pub enum Rule {
     VolumeTopology,
     SharedVolume,
     AttachLimit,
+    DeviceOverdrawn,
+    UnreadyDevices,
     PartialGang,
 }
 
@@ -80,6 +83,7 @@ impl Snapshot {
         }
         volumes::check_sharing(self, &residents, &mut found);
         neighbours::check(self, &residents, &mut found);
+        devices::check(self, &residents, &mut found);
         gangs::check(self, &mut found);
         found
     }

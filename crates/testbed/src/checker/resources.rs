@@ -55,6 +55,11 @@ fn effective_request<'a>(resident: &Resident<'a>) -> Amounts<'a> {
     raise(&mut running, &starting);
     running.extend(requests(&resident.spec.resources));
     add(&mut running, &amounts(resident.spec.overhead.as_ref()));
+    // What a claim serves does not come from the node's device plugins.
+    let served = resident.pod.status.iter().flat_map(|it| &it.extended_resource_claim_status);
+    for mapping in served.flat_map(|status| &status.request_mappings) {
+        running.remove(mapping.resource_name.as_str());
+    }
     running.insert("pods", 1000);
     running
 }
@@ -106,7 +111,7 @@ fn raise<'a>(total: &mut Amounts<'a>, floor: &Amounts<'a>) {
     }
 }
 
-fn thousandths(quantity: &str) -> i128 {
+pub(super) fn thousandths(quantity: &str) -> i128 {
     let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]
         .into_iter()
         .zip((1..).map(|power| 1024_f64.powi(power)));

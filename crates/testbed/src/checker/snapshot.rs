@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::{Rule, Violation};
+use crate::devices::RESOURCE_API;
 use crate::objects::{COSCHEDULING, NATIVE, Object, resource};
 use crate::{Cluster, PodExt};
 
@@ -30,6 +31,8 @@ pub struct Snapshot {
     pub(super) claims: Table<PersistentVolumeClaim>,
     pub(super) volumes: Table<PersistentVolume>,
     pub(super) csi_nodes: Table<CSINode>,
+    pub(super) slices: Table<DynamicObject>,
+    pub(super) device_claims: Table<DynamicObject>,
     pub(super) native_groups: Table<DynamicObject>,
     pub(super) coscheduling_groups: Table<DynamicObject>,
 }
@@ -47,6 +50,7 @@ impl Snapshot {
     pub async fn read(cluster: &Cluster) -> Result<Self> {
         let groups =
             |api_version| Api::all_with(cluster.client(), &resource(api_version, "PodGroup"));
+        let devices = |kind| Api::all_with(cluster.client(), &resource(RESOURCE_API, kind));
         Ok(Self {
             nodes: list(Api::all(cluster.client())).await?,
             pods: list(Api::all(cluster.client())).await?,
@@ -55,6 +59,8 @@ impl Snapshot {
             claims: list(Api::all(cluster.client())).await?,
             volumes: list(Api::all(cluster.client())).await?,
             csi_nodes: list(Api::all(cluster.client())).await?,
+            slices: list(devices("ResourceSlice")).await?,
+            device_claims: list(devices("ResourceClaim")).await?,
             native_groups: list(groups(NATIVE)).await?,
             coscheduling_groups: list(groups(COSCHEDULING)).await?,
         })
@@ -70,6 +76,8 @@ impl Snapshot {
             claims: pick(objects, "v1", "PersistentVolumeClaim")?,
             volumes: pick(objects, "v1", "PersistentVolume")?,
             csi_nodes: pick(objects, "storage.k8s.io/v1", "CSINode")?,
+            slices: pick(objects, RESOURCE_API, "ResourceSlice")?,
+            device_claims: pick(objects, RESOURCE_API, "ResourceClaim")?,
             native_groups: pick(objects, NATIVE, "PodGroup")?,
             coscheduling_groups: pick(objects, COSCHEDULING, "PodGroup")?,
         })

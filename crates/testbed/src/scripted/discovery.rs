@@ -84,7 +84,7 @@ impl Default for Catalogue {
             unchecked::<batch::v1::Job>(),
             unchecked::<policy::v1::PodDisruptionBudget>(),
             unchecked::<resource::v1::DeviceClass>(),
-            unchecked::<resource::v1::ResourceClaim>(),
+            checked::<resource::v1::ResourceClaim>(),
             unchecked::<resource::v1::ResourceClaimTemplate>(),
             unchecked::<resource::v1::ResourceSlice>(),
             unchecked::<scheduling::v1::PriorityClass>(),

@@ -1,6 +1,7 @@
 //! The built binary on files, with no cluster.
 
 mod declared;
+mod devices;
 mod health;
 mod import;
 mod inferred;
