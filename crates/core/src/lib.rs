@@ -19,7 +19,7 @@ mod time;
 
 pub use answers::*;
 pub use engine::{Engine, Settings};
-pub use placement::{Compute, Packing, Scorer};
+pub use placement::{Compute, Packing, Scorer, Site};
 pub use protocol::*;
 pub use queues::{Ceiling, Excess, QueueWait};
 pub use reason::*;

@@ -152,7 +152,8 @@ impl Constraint {
         match self {
             Self::NoNodes | Self::NodeAffinity | Self::Topology(_) => 0,
             Self::Taint(_) | Self::Cordon | Self::Feature(_) => 0,
-            Self::Resource(_) | Self::NoDevices(_) | Self::ClaimElsewhere(_) => 1,
+            Self::ClaimElsewhere(_) => 0,
+            Self::Resource(_) | Self::NoDevices(_) => 1,
             Self::Devices(_) => 2,
             Self::DeviceError(_) => 4,
             _ => 3,

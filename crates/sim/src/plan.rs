@@ -11,11 +11,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
-use windlass_api::manifest::{Manifests, volumes};
+use windlass_api::manifest::{Manifests, claims, volumes};
 use windlass_api::workload::{self, TooManyPods};
 use windlass_api::{Translator, keys};
 use windlass_core::object::{
-    Key, Kind, Name, NodeSelector, NodeTerm, Object, Requirement, Selector,
+    Key, Kind, Name, NodeCharges, NodeSelector, NodeTerm, Object, Requirement, Selector,
 };
 use windlass_core::{Action, Engine, Event, Outcome, Settings, Time, Wait};
 
@@ -156,13 +156,15 @@ struct Driver {
     stored: HashMap<(Kind, Key), Object>,
     placed: HashMap<Key, Name>,
     evicted: Vec<(Key, Key)>,
+    /// What each pod's devices take from its node, which counts once it is bound.
+    described: HashMap<Key, Vec<(Name, NodeCharges)>>,
 }
 
 impl Driver {
     fn new(objects: Vec<Object>, now: Time) -> Self {
         let engine = Engine::new(Settings { announce_bindings: false, ..Settings::default() });
-        let (stored, placed, evicted) = Default::default();
-        let mut driver = Self { engine, now, stored, placed, evicted };
+        let (stored, placed, evicted, described) = Default::default();
+        let mut driver = Self { engine, now, stored, placed, evicted, described };
         driver.load(objects);
         driver
     }
@@ -214,6 +216,9 @@ impl Driver {
         match action {
             Action::Bind { pod, node, marks, queue } => {
                 let Object::Pod(mut bound) = self.get(Kind::Pod, &pod.key)? else { return None };
+                if let Some(described) = self.described.remove(&pod.key) {
+                    bound.shape.requests = claims::described_requests(&bound, &described);
+                }
                 bound.node = Some(node.clone());
                 bound.nominated_node = None;
                 bound.standing.charged_to = queue;
@@ -249,9 +254,9 @@ impl Driver {
                 let Object::Group(group) = self.get(Kind::Group(kind), &key)? else { return None };
                 return Some(Outcome::Read(Box::new(group)));
             }
+            Action::DescribeDevices { pod, claims } => drop(self.described.insert(pod.key, claims)),
             Action::WriteClaim(write) => return self.write_claim(&write, echoes),
             Action::Mark { .. }
-            | Action::DescribeDevices { .. }
             | Action::RecordHealth { .. }
             | Action::Admit { .. }
             | Action::ReportWait { .. }

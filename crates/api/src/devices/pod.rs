@@ -154,7 +154,11 @@ fn deal<'a>(spec: &'a wire::PodSpec, resource: &str) -> Deal<'a> {
         lasting.iter().map(|(_, it, name, _)| (&*it.name, name.clone())).collect();
     let mut lacking = Vec::new();
     for (index, container, name, mut count) in brief {
-        for (.., lender, lent) in lasting.iter().filter(|(later, ..)| *later > index) {
+        let later = lasting.iter().filter(|(later, ..)| *later > index);
+        // 1.34 stores one request per container and resource, so one lender is best.
+        let enough =
+            later.clone().filter(|(.., lent)| *lent >= count).min_by_key(|(.., lent)| *lent);
+        for (.., lender, lent) in enough.into_iter().chain(later) {
             if count > 0 {
                 users.push((&container.name, lender.clone()));
                 count -= lent;
@@ -167,4 +171,27 @@ fn deal<'a>(spec: &'a wire::PodSpec, resource: &str) -> Deal<'a> {
         users.extend(lacking.iter().map(|(container, ..)| (*container, name.clone())));
     }
     (counts, users)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn dealt(init: u32, containers: [u32; 2]) -> (Vec<i64>, Vec<String>) {
+        let container =
+            |name, count| json!({"name": name, "resources": {"requests": {"a/gpu": count}}});
+        let containers = containers.map(|count| container("main", count));
+        let spec = json!({"initContainers": [container("init", init)], "containers": containers});
+        let spec: wire::PodSpec = serde_json::from_value(spec).unwrap();
+        let (counts, users) = deal(&spec, "a/gpu");
+        let of_init = users.into_iter().filter(|(user, _)| *user == "init");
+        (counts.into_iter().map(|(_, n)| n).collect(), of_init.map(|(_, name)| name).collect())
+    }
+
+    #[test]
+    fn an_init_container_reuses_later_devices_and_asks_only_for_the_rest() {
+        let request = |container| format!("container-{container}-request-0");
+        assert_eq!(dealt(2, [1, 2]), (vec![1, 2], vec![request(2)]));
+        assert_eq!(dealt(4, [1, 2]), (vec![1, 2, 1], [1, 2, 0].map(request).into()));
+    }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use windlass_core::ClaimWrite;
 use windlass_core::object::{
     Alternative, ClaimSpec, DeviceClaim, Group, GroupKind, Key, Name, Pod, Problem, Readiness,
-    Request,
+    Request, NodeCharges, Resources,
 };
 
 use crate::{devices, wire};
@@ -84,6 +84,24 @@ pub fn group_of(pod: &Pod) -> Option<Key> {
     let gang = &pod.membership.as_ref()?.gang;
     let is_native = gang.declared_by == Some(GroupKind::Native);
     is_native.then(|| Key::new(pod.key.namespace.clone(), gang.name.clone()))
+}
+
+/// What a pod takes from its node once its status describes its devices.
+pub fn described_requests(pod: &Pod, described: &[(Name, NodeCharges)]) -> Resources {
+    let claims = pod.shape.claims.as_deref().cloned().unwrap_or_default();
+    let charges = described.iter().map(|(name, charges)| {
+        let entries = claims.entries.iter().filter(|entry| entry.claim.as_ref() == Some(name));
+        (charges.clone(), entries.map(|entry| entry.containers).sum())
+    });
+    let mut requests: BTreeMap<Name, i64> =
+        pod.shape.requests.iter().map(|(name, n)| (name.clone(), n)).collect();
+    for (name, amount) in NodeCharges::total(charges).iter() {
+        if !claims.headroom.iter().any(|(pod_level, _)| pod_level == name) {
+            let total = requests.entry(name.clone()).or_default();
+            *total = total.saturating_add(amount);
+        }
+    }
+    requests.into_iter().collect()
 }
 
 /// The names of the claims that may be reserved for a pod.

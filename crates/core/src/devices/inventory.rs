@@ -33,6 +33,8 @@ pub struct Inventory {
     /// How many claims match on each attribute.
     groupings: BTreeMap<Name, u32>,
     pub(super) verdicts: Verdicts,
+    /// Decides which GPU a share goes to.
+    pub worth: super::Worth,
 }
 
 /// The nodes whose devices a change affects.

@@ -7,8 +7,8 @@ use super::inventory::Inventory;
 use super::pool::{Charge, Pool, PoolState};
 use crate::DeviceProblem;
 use crate::object::{
-    Allocation, Attribute, Device, DeviceId, Effect, Grant, Name, Node, NodeCharge, NodeCharges,
-    PoolId, Scalar,
+    Allocation, Attribute, Device, DeviceId, Effect, Expression, Grant, Name, Node, NodeCharge,
+    NodeCharges, PoolId, Reach, Scalar,
 };
 
 /// Device counts. A shared device can be both allocated and free.
@@ -32,6 +32,23 @@ impl Inventory {
     /// Whether the device is allocated twice, or beyond its capacity or counters.
     pub fn is_overdrawn(&self, id: &DeviceId) -> bool {
         self.locate(id).is_some_and(|(pool, unit)| pool.is_overdrawn(unit))
+    }
+
+    /// Whether a device is reached by selector, so that several nodes compete for it.
+    pub fn roams(&self, allocation: &Allocation) -> bool {
+        let mut devices = allocation.grants.iter().filter_map(|grant| self.device(&grant.device));
+        devices.any(|device| !matches!(device.reach, Reach::Node(_)))
+    }
+
+    /// Whether the node reaches any such device, free or not.
+    pub fn has_match(&self, node: &Node, class: &str, selectors: &[Expression]) -> bool {
+        let Some(class) = self.class(class) else { return false };
+        self.pools_on(node).into_iter().any(|pool| {
+            pool.units_on(node).any(|unit| {
+                let passes = |each| self.verdicts.selects(each, pool.units[unit].description);
+                class.selectors.iter().chain(selectors).all(|each| passes(each) == Ok(true))
+            })
+        })
     }
 
     /// Why no further pod should start on a device that is allocated already. One that is not

@@ -193,7 +193,10 @@ impl Engine {
                 }
                 None if !self.claims.is_writing(&key) => {}
                 // What an earlier attempt left is being removed.
-                _ => return Some(Wait::Preparing(Preparation::Devices)),
+                _ => {
+                    self.claims.want(key, id);
+                    return Some(Wait::Preparing(Preparation::Devices));
+                }
             }
         }
         for (key, owner) in keys {

@@ -43,6 +43,10 @@ pub struct Claims {
 type ChargedClaim = (Name, NodeCharges);
 
 impl Claims {
+    pub fn want(&mut self, key: Key, pod: PodId) {
+        self.wanted.insert((key, pod));
+    }
+
     pub fn wanting(&self, key: &Key) -> Vec<PodId> {
         self.range(key).collect()
     }
@@ -85,7 +89,7 @@ impl Engine {
     pub(super) fn index_device_claims(&mut self, id: PodId, member: &Member, wanted: bool) {
         for (key, _) in named_claims(member) {
             if wanted {
-                self.claims.wanted.insert((key.clone(), id));
+                self.claims.want(key.clone(), id);
                 self.reconcile_unwanted(&key);
             } else {
                 self.claims.wanted.remove(&(key, id));
@@ -96,6 +100,9 @@ impl Engine {
     pub(super) fn forget_device_claims(&mut self, id: PodId) {
         let member = self.pods[id].member.clone();
         self.index_device_claims(id, &member, false);
+        if !self.claims.wanted.is_empty() {
+            self.claims.wanted.remove(&(self.extended_key(id), id));
+        }
         self.claims.described.remove(&id);
         self.claims.describing.remove(&id);
         self.claims.objected.remove(&id);
@@ -139,7 +146,7 @@ impl Engine {
             must_wait |= self.device_progress(*id) != Progress::Ready;
             for key in self.allotted(*id).iter().filter_map(|a| a.claim.clone()).collect::<Vec<_>>()
             {
-                self.claims.wanted.insert((key.clone(), *id));
+                self.claims.want(key, *id);
             }
         }
         must_wait

@@ -5,6 +5,7 @@ mod claims;
 mod devices;
 mod domains;
 mod member;
+mod mix;
 mod neighbours;
 mod nodes;
 mod storage;
@@ -17,6 +18,7 @@ pub use claims::{Allotted, ClaimUse, Devices, Needs, SharedClaim};
 pub use devices::extended_claim;
 pub use domains::{Domains, Tally};
 pub use member::*;
+pub use mix::Mix;
 pub use neighbours::{Neighbours, Population, TallyId};
 pub use nodes::{NodeId, Nodes};
 pub use storage::{Storage, VolumePlan, VolumeSource};
@@ -81,6 +83,7 @@ pub struct Cluster {
     pub neighbours: Neighbours,
     pub storage: Storage,
     pub devices: Devices,
+    pub mix: Mix,
 }
 
 impl Cluster {
@@ -94,6 +97,7 @@ impl Cluster {
     pub fn add(&mut self, occupant: Occupant) -> OccupantId {
         let id = OccupantId(self.occupants.0.insert(occupant) as u32);
         self.charge(id, true);
+        self.mix.arrivals += 1;
         id
     }
 

@@ -24,6 +24,7 @@ impl<'a> Trial<'a> {
     pub fn new(cluster: &'a mut Cluster) -> Self {
         cluster.nodes.settle();
         cluster.settle_devices();
+        cluster.learn_if_due();
         cluster.neighbours.drop_outdated(&cluster.nodes);
         Self { cluster, log: Vec::new() }
     }
@@ -60,7 +61,10 @@ impl<'a> Trial<'a> {
     pub fn rewind(&mut self, to: Savepoint) {
         for edit in self.log.drain(to.0..).rev() {
             match edit {
-                Edit::Placed(id) => drop(self.cluster.remove(id)),
+                Edit::Placed(id) => {
+                    self.cluster.remove(id);
+                    self.cluster.mix.arrivals -= 1;
+                }
                 Edit::Lifted(id) => self.cluster.restore(id),
                 Edit::Restored(id) => self.cluster.lift(id),
             }

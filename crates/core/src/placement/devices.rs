@@ -99,10 +99,13 @@ impl Tactic {
             each.claim =
                 if is_own { claims.own.get(index) } else { claims.extended.as_ref() }.cloned();
         }
-        if self.defers.get() {
+        // Nodes are checked one by one, so a device that others reach too must be taken now.
+        let roams = |each: &Allotted| trial.devices.inventory.roams(&each.allocation);
+        let deferred = self.defers.get() && !allotted[..unshared].iter().any(roams);
+        if deferred {
             allotted.drain(..unshared);
         }
-        claims = ClaimUse { allotted, deferred: self.defers.get(), ..claims };
+        claims = ClaimUse { allotted, deferred, ..claims };
         let demand = trial.enlarged(&member.demand, &extra);
         Some(Member { demand, claims: Some(claims.into()), ..member.clone() })
     }

@@ -15,7 +15,7 @@ mod shortfall;
 mod volumes;
 
 pub use kinds::Likeness;
-pub use score::{Compute, Packing, Scorer};
+pub use score::{Compute, Packing, Scorer, Site};
 pub use volumes::unusable_claim;
 
 pub use request::*;

@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Scorer;
 use super::devices::FALLBACK_PENALTY;
 use super::node_rules::Eligibility;
+use super::score::{Scorer, Site};
 use crate::devices::Estimate;
 use crate::intern::Interned;
 use crate::model::{Cluster, Demand, NodeId, Nodes};
@@ -22,6 +22,8 @@ pub type Scope<'a> = Option<&'a [NodeId]>;
 pub struct Ranking {
     layout: u64,
     cursor: u64,
+    /// The edition of the mix that its costs are for.
+    edition: u64,
     costs: Vec<u64>,
     copies: Vec<u32>,
     cheapest_in_block: Vec<u64>,
@@ -137,6 +139,9 @@ impl Rankings {
         let nodes = &cluster.nodes;
         let capacity = (MOST_CACHED_CELLS / nodes.by_name().len().max(512)).max(16);
         let ranking = self.rankings.get(demand.id(), capacity);
+        if ranking.edition != cluster.mix.edition {
+            *ranking = Ranking { edition: cluster.mix.edition, ..Ranking::default() };
+        }
         if (ranking.layout, ranking.cursor) != (nodes.layout, nodes.journal_end()) {
             let eligibility = self.eligibility.get(demand.rules.id(), capacity);
             eligibility.refresh(&demand.rules, nodes);
@@ -157,17 +162,7 @@ impl Rankings {
                 if devices == 0 {
                     return (NO_ROOM, 0);
                 }
-                let (mut allocatable, mut free, mut request) =
-                    (node.allocatable, node.free, demand.compute);
-                let whole = |shares: &[u16]| {
-                    shares.iter().map(|share| u64::from(*share)).sum::<u64>().div_ceil(1000) as i64
-                };
-                if allocatable.gpus == 0 {
-                    (allocatable.gpus, free.gpus) =
-                        (node.gpu_room.len() as i64, whole(&node.gpu_room));
-                    request.gpus = (request.gpus + whole(&gpus)).min(free.gpus);
-                }
-                let cost = self.scorer.cost(&allocatable, &free, &request);
+                let cost = self.scorer.rate(&Site::new(cluster, id, demand.compute, &gpus));
                 let penalty = penalty + fallbacks * FALLBACK_PENALTY;
                 ((u64::from(penalty) << 32) | u64::from(cost), copies.min(devices))
             });

@@ -1,6 +1,9 @@
 //! Which of the nodes that fit is best.
 
-use crate::model::ResourceClass;
+use smallvec::SmallVec;
+
+use crate::devices::{WHOLE, Worth};
+use crate::model::{Cluster, Mix, NodeId, ResourceClass};
 
 /// CPU in thousandths, memory in bytes, and accelerators of every kind.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -38,12 +41,116 @@ pub trait Scorer: Send {
     /// Lower is better, and ties go to the first node by name. Results are cached per node, so
     /// they must depend on the arguments alone.
     fn cost(&self, allocatable: &Compute, free: &Compute, request: &Compute) -> u32;
+
+    /// The same, for a scorer that also looks at shares of GPUs and at what has been learned.
+    fn rate(&self, site: &Site) -> u32 {
+        self.cost(&site.allocatable, &site.free, &site.request)
+    }
+}
+
+/// A node and a pod that fits on it. GPUs behind claims count in `Compute` too, rounded up.
+pub struct Site<'a> {
+    allocatable: Compute,
+    free: Compute,
+    request: Compute,
+    /// In thousandths: of all free GPUs, and of all that the pod takes.
+    free_milli: f32,
+    request_milli: f32,
+    /// The room on each GPU, and what each of the pod's claimed GPUs or shares takes.
+    rooms: &'a [u16],
+    shares: &'a [u16],
+    scarcity: f32,
+    mix: &'a Mix,
+    worth: &'a Worth,
+}
+
+impl<'a> Site<'a> {
+    pub(super) fn new(
+        cluster: &'a Cluster,
+        id: NodeId,
+        mut request: Compute,
+        shares: &'a [u16],
+    ) -> Self {
+        let node = &cluster.nodes[id];
+        let (mut allocatable, mut free) = (node.allocatable, node.free);
+        let sum = |sizes: &[u16]| sizes.iter().map(|size| f32::from(*size)).sum::<f32>();
+        let mut free_milli = free.gpus as f32 * WHOLE as f32;
+        let mut request_milli = request.gpus as f32 * WHOLE as f32;
+        if !node.gpu_room.is_empty() && (allocatable.gpus == 0 || !shares.is_empty()) {
+            free_milli = sum(&node.gpu_room);
+            request_milli = (request_milli + sum(shares)).min(free_milli);
+            let whole = |milli: f32| (milli / WHOLE as f32).ceil() as i64;
+            allocatable.gpus = node.gpu_room.len() as i64;
+            (free.gpus, request.gpus) = (whole(free_milli), whole(request_milli));
+        }
+        let (mix, worth, rooms) = (&cluster.mix, &cluster.devices.inventory.worth, &node.gpu_room);
+        let scarcity = mix.scarcity(id);
+        Self {
+            allocatable,
+            free,
+            request,
+            free_milli,
+            request_milli,
+            rooms,
+            shares,
+            scarcity,
+            mix,
+            worth,
+        }
+    }
+
+    /// The worth that the pod's shares take from the GPUs where they cost least.
+    fn worth_lost(&self) -> f32 {
+        let mut rooms: SmallVec<[u16; 8]> = self.rooms.into();
+        let losses = self.shares.iter().map(|share| {
+            let loss = |room: u16| self.worth.loss(room.into(), (*share).into());
+            let open = rooms.iter_mut().filter(|room| **room >= *share);
+            let best = open.min_by(|a, b| loss(**a).total_cmp(&loss(**b)));
+            // A partition's size is a mean, so it may fit where the sums say otherwise.
+            loss(best.map_or(*share, |room| std::mem::replace(room, *room - share)))
+        });
+        losses.sum()
+    }
+
+    /// The free GPUs for which pods of the usual shapes would find too little CPU or memory.
+    fn stranded(&self, free: &Compute, gpus: f32) -> f32 {
+        let (cpu, memory) = (free.cpu as f32, free.memory as f32);
+        let stranded = self.mix.appetites.iter().map(|shape| {
+            shape.weight * (gpus - (cpu * shape.per_cpu).min(memory * shape.per_memory)).max(0.0)
+        });
+        stranded.sum()
+    }
 }
 
 /// Fills used GPU nodes first, and keeps their CPU and memory for the GPUs that are still free.
 pub struct Packing;
 
 impl Scorer for Packing {
+    /// Each term is in thousandths of a GPU, and weighed against filling the fullest node.
+    fn rate(&self, site: &Site) -> u32 {
+        const WORTH_WEIGHT: f32 = 1000.0;
+        let gaps = WORTH_WEIGHT * site.worth_lost();
+        if site.allocatable.gpus == 0 || site.mix.appetites.is_empty() {
+            return self
+                .cost(&site.allocatable, &site.free, &site.request)
+                .saturating_add(gaps as u32);
+        }
+        // Whole GPUs gain most from nodes kept empty for large pods. Once a tenth of all use is
+        // by shares, far more is lost to GPUs without CPU or memory.
+        let care = 2.0 + 98.0 * (10.0 * site.mix.shared).min(1.0);
+        let left = site.free_milli - site.request_milli;
+        let stranded = site.stranded(&site.free.less(&site.request), left)
+            - site.stranded(&site.free, site.free_milli);
+        // Taking stranded GPUs is a gain, of at most the request.
+        let stranding = match site.request.gpus {
+            0 => 1000.0 * stranded,
+            _ => care * (stranded + site.request_milli),
+        };
+        let crowding = 2.0 * care * site.scarcity * site.request_milli;
+        // Above the cost of any node without GPUs.
+        (1001.0 + left + stranding + crowding + gaps).round() as u32
+    }
+
     fn cost(&self, allocatable: &Compute, free: &Compute, request: &Compute) -> u32 {
         const THOUSANDTHS: f64 = 1000.0;
         let after = free.less(request);

@@ -1,5 +1,6 @@
 //! The engine's behaviour, through events and actions alone.
 
+mod devices;
 mod exactness;
 mod failures;
 mod gangs;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use windlass_core::object::*;
-use windlass_core::{Action, ActionId, Engine, Event, Outcome, Settings, Time};
+use windlass_core::{Action, ActionId, ClaimWrite, Engine, Event, Outcome, Settings, Time};
 
 pub const GPU: &str = "nvidia.com/gpu";
 pub const HOST: &str = "kubernetes.io/hostname";
@@ -158,6 +158,7 @@ impl World {
                     self.apply(Object::Queue(Queue { status: status.clone(), ..queue }));
                 }
             }
+            Action::WriteClaim(write) => return self.write_claim(write),
             Action::ReadGroup { kind, key } => {
                 return match self.objects.get(&(Kind::Group(*kind), key.clone())) {
                     Some(Object::Group(group)) => Outcome::Read(Box::new(group.clone())),
@@ -167,6 +168,42 @@ impl World {
             _ => {}
         }
         Outcome::Done
+    }
+
+    pub fn device_claim(&self, key: &Key) -> DeviceClaim {
+        match &self.objects[&(Kind::DeviceClaim, key.clone())] {
+            Object::DeviceClaim(claim) => (**claim).clone(),
+            other => panic!("{other:?} is no claim"),
+        }
+    }
+
+    pub fn store_claim(&mut self, mut claim: DeviceClaim) {
+        claim.version = (claim.version.parse::<u64>().unwrap() + 1).to_string().into();
+        self.apply(Object::DeviceClaim(Box::new(claim)));
+    }
+
+    fn write_claim(&mut self, write: &ClaimWrite) -> Outcome {
+        let (target, version) = write.target().expect("no class serves an extended resource");
+        let mut claim = self.device_claim(&target.key);
+        if claim.version == *version {
+            match write {
+                ClaimWrite::Reserve { allocation, consumers, .. } => {
+                    assert!(claim.protected && allocation.is_some() != claim.allocation.is_some());
+                    if allocation.as_ref().is_some_and(|new| new.has_binding_conditions()) {
+                        claim.readiness = Readiness::Waiting;
+                    }
+                    claim.allocation = allocation.clone().or(claim.allocation);
+                    claim.consumers.extend_from_slice(consumers);
+                }
+                ClaimWrite::Release { consumers, deallocate, .. } => {
+                    claim.consumers.retain(|consumer| !consumers.contains(consumer));
+                    claim.allocation = claim.allocation.filter(|_| !deallocate);
+                }
+                _ => claim.protected = true,
+            }
+            self.store_claim(claim);
+        }
+        Outcome::Claim(Box::new(self.device_claim(&target.key)))
     }
 
     pub fn node_of(&self, pod: &str) -> Option<&str> {

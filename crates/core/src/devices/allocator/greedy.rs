@@ -51,9 +51,10 @@ impl<'a> Search<'a> {
         Ok(true)
     }
 
-    /// The size of everything on offer that this pick would spoil: the device itself, or the
-    /// largest share left on it, and each partition that it overlaps.
+    /// The worth that a pick takes from its device or, for a partition, the size of every
+    /// partition on offer that it overlaps.
     fn loss(&mut self, want: &Want, candidate: &Candidate) -> u64 {
+        const FINENESS: u64 = 1000;
         let (pool, unit) = (self.view.pool(candidate.device), self.view.unit(candidate.device));
         let index = self.view.devices[candidate.device].1;
         let offered = |search: &Self, other: usize| {
@@ -62,7 +63,9 @@ impl<'a> Search<'a> {
         };
         let own = offered(self, index);
         if unit.sets.is_empty() {
-            return own;
+            // Finer than thousandths, so that nearly equal gaps do not tie.
+            let loss = self.view.inventory.worth.loss(own as u32, self.view.size(candidate));
+            return (loss * FINENESS as f32) as u64;
         }
         let siblings = |search: &Self| -> u64 {
             let others = (unit.family..pool.units.len()).filter(|other| *other != index);
@@ -73,7 +76,7 @@ impl<'a> Search<'a> {
         self.count(want, candidate, 1);
         let after = siblings(self);
         self.count(want, candidate, -1);
-        own + before.saturating_sub(after)
+        (own + before.saturating_sub(after)) * FINENESS
     }
 
     /// How many unused devices share a PCIe root, a NUMA node or the like with this one.

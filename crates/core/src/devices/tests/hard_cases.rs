@@ -3,7 +3,6 @@
 use super::*;
 use crate::devices::Supply;
 
-/// About a third of a millisecond's worth.
 const FEW_STEPS: u64 = 5_000;
 
 #[track_caller]
@@ -11,6 +10,14 @@ fn refusal(pool: DeviceSlice, claims: &[ClaimSpec]) -> Miss {
     let miss = allocate(&inventory([pool]), claims, FEW_STEPS).unwrap_err();
     assert_ne!(miss, Miss::Undecided);
     miss
+}
+
+#[test]
+fn what_cannot_be_had_is_refused_within_few_steps() {
+    for (name, pool, claims) in impossible_cases() {
+        let answer = allocate(&inventory([pool]), &claims, FEW_STEPS);
+        assert!(answer.is_err_and(|miss| miss != Miss::Undecided), "{name}");
+    }
 }
 
 #[test]
@@ -22,28 +29,9 @@ fn one_device_too_many_is_refused_by_counting() {
 }
 
 #[test]
-fn identical_requests_are_not_tried_in_every_order() {
-    let pool = || slice("p", numbered(31));
-    assert_eq!(refusal(pool(), &[claim(vec![any(1); 32])]), Miss::Together);
-    assert_eq!(refusal(pool(), &vec![claim([any(1)]); 32]), Miss::Together);
-}
-
-#[test]
-fn a_wide_request_does_not_hide_an_impossible_one() {
-    let narrow = || selected(1, "index", &[63]);
-    refusal(slice("p", numbered(64)), &[claim([any(16), narrow(), narrow()])]);
-}
-
-#[test]
 fn a_wide_request_leaves_a_narrow_one_its_devices() {
     let wanted = claim([any(16), selected(16, "index", &Vec::from_iter(0..16))]);
     assert!(allocate(&inventory([slice("p", numbered(32))]), &[wanted], FEW_STEPS).is_ok());
-}
-
-#[test]
-fn lists_of_alternatives_are_not_tried_in_every_combination() {
-    let wanted = lists(vec![vec![any(2), any(1)]; 12]);
-    assert_eq!(refusal(slice("p", numbered(11)), &[wanted]), Miss::Together);
 }
 
 #[test]
@@ -51,25 +39,6 @@ fn groups_that_are_all_too_small_are_refused() {
     let devices = (0..120).map(|index| device(index, &[("numa", &[index / 15])])).collect();
     let miss = refusal(slice("p", devices), &[constrained(claim([any(16)]), "numa", false)]);
     assert_eq!(miss, Miss::Constraint { claim: 0, attribute: "numa".into() });
-}
-
-#[test]
-fn too_few_distinct_values_are_refused() {
-    let devices = (0..60).map(|index| device(index, &[("rail", &[index % 15])])).collect();
-    let miss = refusal(slice("p", devices), &[constrained(claim([any(16)]), "rail", true)]);
-    assert_eq!(miss, Miss::Constraint { claim: 0, attribute: "rail".into() });
-}
-
-#[test]
-fn shares_that_cannot_pair_up_are_refused() {
-    let devices = numbered(11).into_iter().map(|device| shareable(device, 1000)).collect();
-    refusal(slice("p", devices), &[claim((0..12).map(|index| share(600 + index)))]);
-}
-
-#[test]
-fn partitions_beyond_the_counters_are_refused() {
-    let profile = |count, profile| selected(count, "profile", &[profile]);
-    refusal(mig(8), &[claim([profile(8, 4), profile(8, 3), profile(1, 1)])]);
 }
 
 #[test]

@@ -120,11 +120,11 @@ async fn a_bad_selector_and_a_taint_rule_stop_only_the_pods_that_they_concern() 
 async fn an_extended_resource_is_served_by_a_claim_where_there_is_no_device_plugin() -> Result<()> {
     let plane = plane().await?;
     let class = gpu_class().spec(json!({"extendedResourceName": GPU}));
-    plane.create([class, node("drivers", 0), slice("drivers", gpus(4)), node("plugin", 2)]).await?;
+    plane.create([class, node("drivers", 0), slice("drivers", gpus(3)), node("plugin", 2)]).await?;
     let container = |name: &str, count: u32| json!({"name": name, "image": "none", "resources": {"limits": {GPU: count.to_string()}}});
     let large = pod("large", 1)
         .push("containers", container("second", 2))
-        .push("initContainers", container("init", 4));
+        .push("initContainers", container("init", 2));
     plane.create([large.clone()]).await?;
     let _windlass = run(&plane)?;
     assert_eq!(plane.wait_bound("large", 1).await?, ["drivers"]);
@@ -136,11 +136,11 @@ async fn an_extended_resource_is_served_by_a_claim_where_there_is_no_device_plug
     let requests: Vec<_> = results(&claim).iter().map(|result| &result["request"]).collect();
     assert_eq!(
         requests,
-        [1, 2, 2, 0].map(|index| json!(format!("container-{index}-request-0"))).each_ref()
+        [1, 2, 2].map(|index| json!(format!("container-{index}-request-0"))).each_ref()
     );
     let status = &plane.get(&large).await?["status"]["extendedResourceClaimStatus"];
     assert_eq!(status["resourceClaimName"], claim["metadata"]["name"]);
-    assert_eq!(status["requestMappings"].as_array().map(Vec::len), Some(5));
+    assert_eq!(status["requestMappings"].as_array().map(Vec::len), Some(3));
     checker::check(&plane).await?;
     plane.delete_now(&large).await?;
     assert_eq!(plane.wait_bound("waiting", 1).await?, ["drivers"]);
