@@ -160,8 +160,10 @@ fn shares_go_where_they_leave_room_for_the_sizes_that_are_common() {
     let mut world =
         cluster(45, 1, |gpu| std::sync::Arc::make_mut(&mut gpu.description).shareable = true);
     let part = |amount| Alternative { capacity: vec![("part".into(), amount)], ..whole(1) };
-    submit(&mut world, lone("large", 20, 0), &part(600));
-    submit(&mut world, lone("medium", 20, 0), &part(400));
+    for index in 0..40 {
+        submit(&mut world, vec![pod(&format!("large-{index}"), 0)], &part(600));
+        submit(&mut world, vec![pod(&format!("medium-{index}"), 0)], &part(400));
+    }
     submit(&mut world, vec![pod("open", 0)], &part(600));
     submit(&mut world, vec![pod("odd", 0)], &part(500));
     submit(&mut world, vec![pod("small", 0)], &part(100));
