@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use windlass_core::ClaimWrite;
 use windlass_core::object::{
-    Alternative, ClaimSpec, DeviceClaim, Group, GroupKind, Key, Name, Pod, Problem, Readiness,
-    Request, NodeCharges, Resources,
+    Alternative, ClaimSpec, DeviceClaim, Group, GroupKind, Key, Name, NodeCharges, Pod, Problem,
+    Readiness, Request, Resources,
 };
 
 use crate::{devices, wire};

@@ -3,7 +3,8 @@
 use super::*;
 
 async fn plane() -> Result<ControlPlane> {
-    let controllers = &["resourceclaim-controller"];
+    // On 1.34, a claim for extended resources is released only once it is collected.
+    let controllers = &["resourceclaim-controller", "garbage-collector-controller"];
     ControlPlane::start_with(Options { controllers, dra_gates: true, ..Default::default() }).await
 }
 
