@@ -8,17 +8,23 @@ use rustc_hash::FxHashSet;
 use super::backlog::{Ticket, Urgency};
 use super::holds::{Hold, Holder, Purpose};
 use super::review::Bid;
+use super::tenancy::{Ends, Tenancy};
 use super::timers::Timer;
 use super::victims::Means;
 use super::{Engine, Unit};
 use crate::Time;
 use crate::model::OccupantId;
+use crate::preemption::Vacating;
 
 /// Each queue has at most one head. This bounds the GPUs that stand idle for heads at once.
 const MOST_HEADS: usize = 4;
-/// If nobody has said when the pods in its way will end, a head has waited this long before its
-/// equals are kept out.
-const PATIENCE: Duration = Duration::from_secs(300);
+/// If nobody has said when the pods in its way will end, their age is the best guess at how long
+/// GPUs would stand idle. Equals are kept out once the head has waited this multiple of that age,
+/// within these bounds.
+const PATIENCE_PER_AGE: f64 = 2.0;
+const PATIENCE: (Duration, Duration) = (Duration::from_secs(300), Duration::from_secs(12 * 3600));
+/// Small work has at most this many GPUs, and at most this part of the head's.
+const SMALL: (f64, f64) = (8.0, 1.0 / 8.0);
 const REPLAN_INTERVAL: Duration = Duration::from_secs(300);
 /// A hold lapses this long after the last end that it knows of, and then none is made for a while.
 const LONGEST_OPEN_WAIT: Duration = Duration::from_secs(6 * 3600);
@@ -30,6 +36,8 @@ pub struct Head {
     pub backfill_until: Time,
     /// Until then only work of lower priority is kept out.
     firm_from: Time,
+    /// Nor is work of its priority and up to this size, while larger work will free enough.
+    admits_up_to: f64,
     is_within_quota: bool,
     planned: Time,
     first_planned: Time,
@@ -45,7 +53,7 @@ impl Head {
         let is_equal = ours.queue != theirs.queue || ours.priority == theirs.priority;
         outranks
             || theirs.urgency == Urgency::Repair
-            || (is_equal && now < self.firm_from)
+            || (is_equal && (now < self.firm_from || bid.gpus() <= self.admits_up_to))
             || bid.duration.is_some_and(|duration| now + duration <= self.backfill_until)
     }
 }
@@ -100,12 +108,14 @@ impl Engine {
         // Work that backfilled must not push the start back for the next to do the same.
         let backfill_until =
             before.filter(|before| *before > now).map_or(last_end, |b| b.min(last_end));
-        let firm_from = if is_certain { now } else { bid.ticket.created + PATIENCE };
+        let firm_from = if is_certain { now } else { bid.ticket.created + self.patience(&vacating) };
+        let admits_up_to = if is_certain { -1.0 } else { self.small_work_admitted(bid, &vacating) };
         let ticket = bid.ticket.clone();
         let head = Head {
             ticket,
             backfill_until,
             firm_from,
+            admits_up_to,
             is_within_quota,
             planned: now,
             first_planned,
@@ -121,6 +131,32 @@ impl Engine {
         self.timers.set(Timer::HoldEnds(holder), first_planned.max(last_end) + LONGEST_OPEN_WAIT);
     }
 
+    fn awaited(&self, vacating: &Vacating) -> impl Iterator<Item = &Tenancy> {
+        let occupants = vacating.sacrifices.iter().flat_map(|one| &one.occupants);
+        occupants.filter_map(|id| self.tenancies.get(*id))
+    }
+
+    fn patience(&self, vacating: &Vacating) -> Duration {
+        let mut ages: Vec<_> = self.awaited(vacating).map(|one| self.now.since(one.since)).collect();
+        ages.sort();
+        let median = ages.get(ages.len() / 2).copied().unwrap_or_default();
+        median.mul_f64(tune("K", PATIENCE_PER_AGE)).clamp(PATIENCE.0, PATIENCE.1)
+    }
+
+    /// Keeping small jobs out for hours costs much and gains little while the larger ones that
+    /// run, and are not replaced, hold twice what the head lacks. If small jobs take all that
+    /// those free, this stops being true and they are kept out too. Negative if none is admitted.
+    fn small_work_admitted(&self, bid: &Bid, vacating: &Vacating) -> f64 {
+        let small = tune("S0", SMALL.0).min(bid.gpus() * tune("S1", SMALL.1));
+        let lacking: f64 = self.awaited(vacating).map(|one| one.gpus).sum();
+        let is_large = |one: &&Tenancy| {
+            let pods = one.stake.as_ref().map_or(1, |stake| stake.members.len());
+            one.ends != Ends::Never && one.gpus * pods as f64 > small
+        };
+        let large: f64 = self.tenancies.iter().filter(is_large).map(|one| one.gpus).sum();
+        if small >= 1.0 && large >= 2.0 * lacking { small } else { -1.0 }
+    }
+
     /// Whom the bid would have to wait for, and whether it is within its quota.
     fn outlook(
         &mut self,
@@ -128,7 +164,7 @@ impl Engine {
         bid: &Bid,
         lifted: &[OccupantId],
         is_over_limit: bool,
-    ) -> Option<(crate::preemption::Vacating, bool)> {
+    ) -> Option<(Vacating, bool)> {
         let tree = &self.queues.tree;
         let is_within_quota = tree.is_within_quota(&bid.claim());
         if !is_over_limit && !tree.is_owed_room(&bid.claim()) {
@@ -153,4 +189,8 @@ impl Engine {
     pub(super) fn backfill_window(&self) -> Option<Duration> {
         self.holds.heads().map(|(_, head)| head.backfill_until.since(self.now)).max()
     }
+}
+
+fn tune(name: &str, default: f64) -> f64 {
+    std::env::var(name).map_or(default, |it| it.parse().unwrap())
 }

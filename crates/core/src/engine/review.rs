@@ -52,6 +52,12 @@ impl Bid {
         tree.excesses(self.ticket.queue, charge, self.shielded)
     }
 
+    /// Counts a member with device claims as at least one.
+    pub fn gpus(&self) -> f64 {
+        let demands = self.request.applicants.iter().map(|one| &one.member.demand);
+        demands.map(|demand| demand.compute.gpus.max(demand.needs.is_some().into()) as f64).sum()
+    }
+
     pub fn real_pods(&self) -> Vec<PodId> {
         self.pods.iter().flatten().copied().collect()
     }

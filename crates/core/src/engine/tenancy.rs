@@ -22,7 +22,8 @@ pub struct Tenancy {
     pub priority: i32,
     pub since: Time,
     pub ends: Ends,
-    /// In GPUs.
+    pub gpus: f64,
+    /// In GPUs, with its CPU.
     pub worth: f64,
     /// It is ours, bound, and no part of its node.
     pub evictable: bool,
@@ -129,6 +130,7 @@ impl Engine {
                 None if pod.standing.service || pod.standing.part_of_node => Ends::Never,
                 None => Ends::Someday,
             },
+            gpus: self.cluster.gpus(&self.cluster.occupants[occupant]),
             worth: self.cluster.worth(&self.cluster.occupants[occupant]),
             evictable,
             movable: pod.standing.movable && pod.owner.is_some() && !pod.protected,

@@ -112,9 +112,12 @@ impl Cluster {
     pub fn worth(&self, occupant: &Occupant) -> f64 {
         /// In thousandths of a core: this much CPU counts as one GPU.
         const CPU_PER_GPU: f64 = 64_000.0;
+        self.gpus(occupant) + occupant.member.demand.compute.cpu.max(100) as f64 / CPU_PER_GPU
+    }
+
+    pub fn gpus(&self, occupant: &Occupant) -> f64 {
         let claimed: u32 = self.claimed_gpus(occupant).iter().map(|(_, part)| part).sum();
-        let size = occupant.member.demand.compute;
-        size.gpus as f64 + f64::from(claimed) / 1000.0 + size.cpu.max(100) as f64 / CPU_PER_GPU
+        occupant.member.demand.compute.gpus as f64 + f64::from(claimed) / 1000.0
     }
 
     /// The pods on a node, without holds.

@@ -182,7 +182,7 @@ fn small_jobs_without_durations_cannot_starve_a_large_one() {
     let mut world = World::of_gpu_nodes(2, 4);
     world.submit(lone("small", 8, 1));
     world.submit(gang("head", 2, 4));
-    for round in 0..16 {
+    for round in 0..40 {
         let oldest =
             world.pods.values().filter(|pod| is_running(pod)).min_by_key(|pod| pod.created);
         let Some(oldest) = oldest.filter(|_| world.running("head") == 0).cloned() else { break };
@@ -191,6 +191,16 @@ fn small_jobs_without_durations_cannot_starve_a_large_one() {
         world.run_for(100);
     }
     assert_eq!(world.running("head"), 2);
+}
+
+#[test]
+fn small_jobs_pass_a_head_that_larger_jobs_will_make_room_for() {
+    let mut world = World::of_gpu_nodes(4, 4);
+    world.submit(lone("large", 3, 4));
+    world.submit(gang("head", 2, 4));
+    world.run_for(600);
+    world.submit([pod("medium", 2), pod("small", 1)]);
+    assert_eq!((world.running("medium"), world.running("small")), (0, 1));
 }
 
 #[test]
