@@ -108,7 +108,8 @@ impl Engine {
         // Work that backfilled must not push the start back for the next to do the same.
         let backfill_until =
             before.filter(|before| *before > now).map_or(last_end, |b| b.min(last_end));
-        let firm_from = if is_certain { now } else { bid.ticket.created + self.patience(&vacating) };
+        let firm_from =
+            if is_certain { now } else { bid.ticket.created + self.patience(&vacating) };
         let admits_up_to = if is_certain { -1.0 } else { self.small_work_admitted(bid, &vacating) };
         let ticket = bid.ticket.clone();
         let head = Head {
@@ -137,7 +138,8 @@ impl Engine {
     }
 
     fn patience(&self, vacating: &Vacating) -> Duration {
-        let mut ages: Vec<_> = self.awaited(vacating).map(|one| self.now.since(one.since)).collect();
+        let mut ages: Vec<_> =
+            self.awaited(vacating).map(|one| self.now.since(one.since)).collect();
         ages.sort();
         let median = ages.get(ages.len() / 2).copied().unwrap_or_default();
         median.mul_f64(tune("K", PATIENCE_PER_AGE)).clamp(PATIENCE.0, PATIENCE.1)

@@ -56,6 +56,7 @@ impl World<'_> {
                     let pod = &mut self.pods[id].pod;
                     (pod.node, pod.nominated_node) = (Some(node), None);
                     (pod.standing.started, pod.standing.charged_to) = (Some(self.now), queue);
+                    self.charge_node_for_devices(id);
                     self.mark(id, marks);
                     self.admit_pod(id);
                     self.publish_pod(id);
@@ -102,9 +103,12 @@ impl World<'_> {
             }
             Action::WriteClaim(write) => return self.write_claim(&write),
             Action::RecordHealth { node, to, .. } => self.record_health(&node, to)?,
+            Action::DescribeDevices { pod, claims } => {
+                let id = self.pods.find(&pod)?;
+                self.pods[id].described = claims;
+            }
             // Nothing in this world reads these.
-            Action::DescribeDevices { .. }
-            | Action::Notify { .. }
+            Action::Notify { .. }
             | Action::Admit { .. }
             | Action::ReportQueue { .. }
             | Action::ReportDisruption { .. } => {}

@@ -11,7 +11,7 @@ use windlass_core::object::{
 use windlass_core::{ClaimWrite, Outcome, Reference};
 
 use super::World;
-use super::pods::PodId;
+use super::pods::{PodId, SimPod};
 use crate::plan::Device;
 
 #[derive(Default)]
@@ -143,6 +143,13 @@ impl World<'_> {
         match kind {
             ConsumerKind::Pod => self.pods.find(&Reference { key, uid: uid.clone() }).is_some(),
             _ => self.groups.get(GroupKind::Native, &key).is_some_and(|group| group.uid == *uid),
+        }
+    }
+
+    pub(super) fn charge_node_for_devices(&mut self, id: PodId) {
+        let SimPod { pod, described, .. } = &mut self.pods[id];
+        if !described.is_empty() {
+            pod.shape.requests = claims::described_requests(pod, described);
         }
     }
 

@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use windlass_core::object::{Key, Kind, Object, Phase, Pod};
+use windlass_core::object::{Key, Kind, Name, NodeCharges, Object, Phase, Pod};
 use windlass_core::{Reference, Time, Wait};
 
 use super::World;
@@ -25,6 +25,8 @@ pub struct SimPod {
     pub gpus: MilliGpus,
     /// Of device plugins and through claims.
     asked: MilliGpus,
+    /// What its status says that its devices take from the node.
+    pub described: Vec<(Name, NodeCharges)>,
     wait: Option<Arc<Wait>>,
     waiting_since: Time,
 }
@@ -107,7 +109,16 @@ impl World<'_> {
         pod.reported = None;
         self.stamp_claims(id, &mut pod);
         let asked = gpus_requested(&pod) + self.gpus_asked_by_claims(&pod);
-        let pod = SimPod { pod, controller, story, gpus: 0, asked, wait: None, waiting_since: now };
+        let pod = SimPod {
+            pod,
+            controller,
+            story,
+            gpus: 0,
+            asked,
+            described: Vec::new(),
+            wait: None,
+            waiting_since: now,
+        };
         let Pod { phase, terminating, ours, .. } = pod.pod;
         let bound = pod.pod.node.is_some();
         if pod.is_live() {

@@ -97,6 +97,13 @@ fn the_partitions_of_a_counter_set_are_one_gpu() {
 }
 
 #[test]
+fn what_a_device_takes_from_its_node_stays_taken() {
+    let overhead = json!({"nodeAllocatableResources": {"cpu": {"overhead": {"perPod": 40}}}});
+    let summary = run("workloads: [{name: p, copies: 2, every: 1m}]", &one_pod(gpus(2, overhead)));
+    assert_eq!(placements(&summary), ["p-0@n"]);
+}
+
+#[test]
 fn a_shared_claim_counts_once_until_its_last_pod_ends() {
     let claim = object(API, "ResourceClaim", "shared").with(claim_spec(json!({})));
     let entry =
