@@ -107,9 +107,11 @@ impl NodeState {
         if self.busy_port(demand).is_some() { 0 } else { copies as u32 }
     }
 
-    /// Whether there would be resources for the demand if there were no holds.
+    /// Whether there could be resources for the demand if there were no holds.
     pub fn could_take(&self, demand: &Demand) -> bool {
-        demand.requests.iter().all(|(of, amount)| self.free(of) + self.held(of) >= *amount)
+        // Holds on devices are not counted here, so those may be enough.
+        let mut counted = demand.requests.iter().filter(|(of, _)| !self.is_backed(of));
+        counted.all(|(of, amount)| self.free(of) + self.held(of) >= *amount)
     }
 
     /// An upper bound, which leaves devices out.
