@@ -18,13 +18,11 @@ use crate::preemption::Vacating;
 
 /// Each queue has at most one head. This bounds the GPUs that stand idle for heads at once.
 const MOST_HEADS: usize = 4;
-/// If nobody has said when the pods in its way will end, their age is the best guess at how long
-/// GPUs would stand idle. Equals are kept out once the head has waited this multiple of that age,
-/// within these bounds.
-const PATIENCE_PER_AGE: f64 = 2.0;
-const PATIENCE: (Duration, Duration) = (Duration::from_secs(300), Duration::from_secs(12 * 3600));
-/// Small work has at most this many GPUs, and at most this part of the head's.
-const SMALL: (f64, f64) = (8.0, 1.0 / 8.0);
+/// If nobody has said when the pods in its way will end, a head has waited this long before its
+/// equals are kept out.
+const PATIENCE: Duration = Duration::from_secs(300);
+/// Smaller work has at most this part of the head's GPUs. Failing that, up to this many may pass.
+const SMALLER: (f64, f64) = (0.25, 8.0);
 const REPLAN_INTERVAL: Duration = Duration::from_secs(300);
 /// A hold lapses this long after the last end that it knows of, and then none is made for a while.
 const LONGEST_OPEN_WAIT: Duration = Duration::from_secs(6 * 3600);
@@ -108,8 +106,7 @@ impl Engine {
         // Work that backfilled must not push the start back for the next to do the same.
         let backfill_until =
             before.filter(|before| *before > now).map_or(last_end, |b| b.min(last_end));
-        let firm_from =
-            if is_certain { now } else { bid.ticket.created + self.patience(&vacating) };
+        let firm_from = if is_certain { now } else { bid.ticket.created + PATIENCE };
         let admits_up_to = if is_certain { -1.0 } else { self.small_work_admitted(bid, &vacating) };
         let ticket = bid.ticket.clone();
         let head = Head {
@@ -132,31 +129,22 @@ impl Engine {
         self.timers.set(Timer::HoldEnds(holder), first_planned.max(last_end) + LONGEST_OPEN_WAIT);
     }
 
-    fn awaited(&self, vacating: &Vacating) -> impl Iterator<Item = &Tenancy> {
-        let occupants = vacating.sacrifices.iter().flat_map(|one| &one.occupants);
-        occupants.filter_map(|id| self.tenancies.get(*id))
-    }
-
-    fn patience(&self, vacating: &Vacating) -> Duration {
-        let mut ages: Vec<_> =
-            self.awaited(vacating).map(|one| self.now.since(one.since)).collect();
-        ages.sort();
-        let median = ages.get(ages.len() / 2).copied().unwrap_or_default();
-        median.mul_f64(tune("K", PATIENCE_PER_AGE)).clamp(PATIENCE.0, PATIENCE.1)
-    }
-
-    /// Keeping small jobs out for hours costs much and gains little while the larger ones that
-    /// run, and are not replaced, hold twice what the head lacks. If small jobs take all that
+    /// Keeping smaller jobs out for hours costs much and gains little while the larger ones that
+    /// run, and are not replaced, hold twice what the head lacks. If smaller jobs take all that
     /// those free, this stops being true and they are kept out too. Negative if none is admitted.
     fn small_work_admitted(&self, bid: &Bid, vacating: &Vacating) -> f64 {
-        let small = tune("S0", SMALL.0).min(bid.gpus() * tune("S1", SMALL.1));
-        let lacking: f64 = self.awaited(vacating).map(|one| one.gpus).sum();
-        let is_large = |one: &&Tenancy| {
-            let pods = one.stake.as_ref().map_or(1, |stake| stake.members.len());
-            one.ends != Ends::Never && one.gpus * pods as f64 > small
+        let awaited = vacating.sacrifices.iter().flat_map(|one| &one.occupants);
+        let lacking: f64 = awaited.filter_map(|id| Some(self.tenancies.get(*id)?.gpus)).sum();
+        let leaves_enough = |size: &f64| {
+            let is_larger = |one: &&Tenancy| {
+                let pods = one.stake.as_ref().map_or(1, |stake| stake.members.len());
+                one.ends != Ends::Never && one.gpus * pods as f64 > *size
+            };
+            let larger: f64 = self.tenancies.iter().filter(is_larger).map(|one| one.gpus).sum();
+            *size >= 1.0 && larger >= 2.0 * lacking
         };
-        let large: f64 = self.tenancies.iter().filter(is_large).map(|one| one.gpus).sum();
-        if small >= 1.0 && large >= 2.0 * lacking { small } else { -1.0 }
+        let smaller = bid.gpus() * SMALLER.0;
+        [smaller, smaller.min(SMALLER.1)].into_iter().find(leaves_enough).unwrap_or(-1.0)
     }
 
     /// Whom the bid would have to wait for, and whether it is within its quota.
@@ -191,8 +179,4 @@ impl Engine {
     pub(super) fn backfill_window(&self) -> Option<Duration> {
         self.holds.heads().map(|(_, head)| head.backfill_until.since(self.now)).max()
     }
-}
-
-fn tune(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |it| it.parse().unwrap())
 }

@@ -199,7 +199,7 @@ fn small_jobs_pass_a_head_that_larger_jobs_will_make_room_for() {
     world.submit(lone("large", 3, 4));
     world.submit(gang("head", 2, 4));
     world.run_for(600);
-    world.submit([pod("medium", 2), pod("small", 1)]);
+    world.submit([pod("medium", 3), pod("small", 1)]);
     assert_eq!((world.running("medium"), world.running("small")), (0, 1));
 }
 
