@@ -95,7 +95,7 @@ impl Draft {
         let consumer = |index| json!({"resource": "pods", "name": format!("p{index}"), "uid": format!("uid-{index}")});
         let results = [merged(result, json!({"request": "r"}))];
         let status = json!({
-            "allocation": {"devices": {"results": results}, "nodeSelector": nodes},
+            "allocation": {"devices": {"results": results}, "nodeSelector": nodes, "allocationTimestamp": "2026-01-01T00:00:00Z"},
             "reservedFor": (0..consumers).map(consumer).collect::<Value>(),
         });
         let claim = device_claim(&name, json!({"requests": [{"name": "r", "exactly": request}]}));

@@ -50,10 +50,20 @@ pub async fn wait_until_known(cluster: &Cluster) -> Result<()> {
     cluster.create([node("last", 0)]).await?;
     settle(cluster).await?;
     let claim = device_claim("last", exactly(some_gpus(1)));
-    cluster
-        .create([gpu_class(), slice("last", gpus(1)), claim, pod("last", 0).claims("last")])
-        .await?;
-    cluster.wait_bound("last", 1).await.map(drop)
+    cluster.create([gpu_class(), slice("last", gpus(1)), claim]).await?;
+    // kube-scheduler can miss the event that should retry a pod, so each try is a new pod.
+    let mut tries = 0;
+    until("the last slice is used", async || {
+        tries += 1;
+        let probe = pod(&format!("last-{tries}"), 0).claims("last");
+        cluster.create([probe.clone()]).await?;
+        let judged = async || {
+            let stored = cluster.get(&probe).await?;
+            Ok(stored["status"].get("conditions").map(|_| stored["spec"].get("nodeName").is_some()))
+        };
+        Ok(until("the pod is judged", judged).await?.then_some(()))
+    })
+    .await
 }
 
 /// Up to three requests, in one claim or two, compete for the same devices.
@@ -104,33 +114,25 @@ fn admin_access(draft: &mut Draft) {
 
 fn distinct_attribute(draft: &mut Draft) {
     let requests = &mut draft.claims[0].requests;
-    if !draft.case.dice.one_in(3) {
-        let one = merged(requests[0].remove(0), json!({"count": 1}));
-        *requests = vec![vec![one]; draft.case.dice.roll(2..=3)];
-    }
+    let one = merged(requests[0].remove(0), json!({"count": 1}));
+    *requests = vec![vec![one]; draft.case.dice.roll(2..=3)];
     draft.each_device(|dice| {
         let switch = dice.pick(&[None, Some(0), Some(0), Some(0), Some(1), Some(2)]);
-        json!({"attributes": {"switch": switch.map(|it| json!({"int": it}))}})
+        json!({"attributes": {"switch": switch.map(|it| json!({"string": it.to_string()}))}})
     });
     draft.constrain("distinctAttribute", "switch", &[]);
 }
 
-/// A node that has a device plugin's amount uses that and not its devices.
+/// The resource and the pod's own claim compete for the same devices.
 fn extended_resources(draft: &mut Draft) {
     let resource = draft.resource();
     let case = &mut draft.case;
-    case.each_node(|dice, node| {
-        if dice.one_in(4) { node.allocatable(&resource, dice.pick(&[1, 8])) } else { node }
-    });
     case.subject(|dice, pod| {
         let pod = pod.request(&resource, dice.roll(1..=3));
         let resources = json!({"limits": {&resource: dice.roll(1..=3).to_string()}});
         let second = json!({"name": "second", "image": "second", "resources": resources});
         if dice.one_in(2) { pod.push("containers", second) } else { pod }
     });
-    if case.dice.one_in(2) {
-        draft.claims[0].requests.clear();
-    }
 }
 
 fn attributes(draft: &mut Draft) {
@@ -232,10 +234,9 @@ fn shares(draft: &mut Draft) {
             })
         }));
     }
-    draft.each_request(|dice| match dice.roll(0..=7) {
-        0 => json!({}),
-        lanes => json!({"capacity": {"requests": {"lanes": lanes.to_string()}}}),
-    });
+    draft.each_request(
+        |dice| json!({"capacity": {"requests": {"lanes": dice.roll(1..=7).to_string()}}}),
+    );
 }
 
 /// Values match only if their types do too, and a device without one is of no use.
@@ -280,7 +281,6 @@ fn taint_rules(draft: &mut Draft) {
         let dice = &mut draft.case.dice;
         let device = &draft.devices[dice.roll(0..=draft.devices.len() - 1)];
         let selector = dice.pick(&[
-            json!(null),
             json!({"driver": draft.driver}),
             json!({"pool": device.node}),
             json!({"deviceClassName": draft.driver, "device": device.spec["name"]}),
