@@ -1,0 +1,1 @@
+//! The back ends of node groups, behind one interface.
