@@ -40,11 +40,15 @@ impl Discovery {
     pub async fn find(&self, info: &KindInfo) -> Result<Option<Resource>, Failure> {
         for version in info.versions {
             let resource = Resource { group: info.group, version, plural: info.plural };
-            if !info.optional || self.has_version(resource).await? && self.has(resource).await? {
+            if !info.optional || self.serves(resource).await? {
                 return Ok(Some(resource));
             }
         }
         Ok(None)
+    }
+
+    pub async fn serves(&self, resource: Resource) -> Result<bool, Failure> {
+        Ok(self.has_version(resource).await? && self.has(resource).await?)
     }
 
     async fn has_version(&self, resource: Resource) -> Result<bool, Failure> {

@@ -6,15 +6,23 @@
 
 mod actions;
 mod connection;
+#[allow(dead_code, reason = "for the loops beside the engine")]
+mod context;
 mod discovery;
 mod election;
 mod engine_thread;
 mod error;
 mod fence;
 mod list;
+#[allow(dead_code, reason = "for the loops beside the engine")]
+mod mirror;
 mod permissions;
+#[allow(dead_code, reason = "for the loops beside the engine")]
+mod pod_index;
 mod read;
 mod resource;
+#[allow(dead_code, reason = "for the loops beside the engine")]
+mod resource_metrics;
 mod run;
 mod server;
 mod term;
@@ -27,4 +35,4 @@ pub use error::Error;
 pub use permissions::Permission;
 pub use read::{read_cluster, read_sources};
 pub use resource::is_object_name;
-pub use run::{Options, run};
+pub use run::{Controller, Options, run};

@@ -24,8 +24,8 @@ pub(crate) struct Source<'a> {
     pub resource: Resource,
 }
 
-pub(crate) struct Page {
-    pub objects: Vec<Object>,
+pub(crate) struct Page<T = Object> {
+    pub objects: Vec<T>,
     /// Asks for the next page, unless this is the last.
     pub next: Option<String>,
     /// Where a watch goes on from.
@@ -45,17 +45,9 @@ impl Source<'_> {
         Request::new(self.resource.collection_path(""))
     }
 
-    /// Names no `resourceVersion`, so that no lagging cache can answer.
     pub async fn page(&self, continue_token: Option<String>) -> Result<Page, Failure> {
-        let params = ListParams { limit: Some(PAGE_SIZE), continue_token, ..Default::default() };
-        let body = self.server.fetch(self.request().list(&params), PAGE_TIMEOUT).await?;
-        let List { metadata, items } = serde_json::from_slice(&body)?;
-        let decoded = items.iter().flatten().filter_map(|item| self.decode(item).0);
-        Ok(Page {
-            objects: decoded.collect(),
-            next: metadata.continue_.filter(|token| !token.is_empty()),
-            version: metadata.resource_version.unwrap_or_default(),
-        })
+        let path = self.resource.collection_path("");
+        raw_page(self.server, &path, continue_token, |item| self.decode(item).0).await
     }
 
     /// The object, unless it is malformed, and its `resourceVersion`, if that much can be read.
@@ -69,4 +61,21 @@ impl Source<'_> {
             }
         }
     }
+}
+
+/// Names no `resourceVersion`, so that no lagging cache can answer.
+pub(crate) async fn raw_page<T>(
+    server: &Server,
+    path: &str,
+    continue_token: Option<String>,
+    decode: impl Fn(&RawValue) -> Option<T>,
+) -> Result<Page<T>, Failure> {
+    let params = ListParams { limit: Some(PAGE_SIZE), continue_token, ..Default::default() };
+    let body = server.fetch(Request::new(path).list(&params), PAGE_TIMEOUT).await?;
+    let List { metadata, items } = serde_json::from_slice(&body)?;
+    Ok(Page {
+        objects: items.into_iter().flatten().filter_map(decode).collect(),
+        next: metadata.continue_.filter(|token| !token.is_empty()),
+        version: metadata.resource_version.unwrap_or_default(),
+    })
 }

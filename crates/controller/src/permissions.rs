@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use windlass_api::formats::{Peers, volcano};
 use windlass_core::object::{GroupKind, Key, Kind};
 
-use crate::Error;
 use crate::discovery::discover_all;
 use crate::resource::{EVENTS, LEASES, Resource};
 use crate::server::{Failure, REQUEST_TIMEOUT, Server, Verb};
+use crate::{Controller, Election, Error, Options};
 
 const REVIEWS: Resource = Resource::v1("authorization.k8s.io", "selfsubjectaccessreviews");
 const REVIEWS_AT_ONCE: usize = 8;
@@ -91,12 +91,8 @@ impl fmt::Display for Permission {
     }
 }
 
-pub(crate) async fn check(
-    server: &Server,
-    lease: Option<&Key>,
-    peers: &Peers,
-) -> Result<(), Error> {
-    let needed = needed(server, lease, peers).await?;
+pub(crate) async fn check(server: &Server, options: &Options) -> Result<(), Error> {
+    let needed = needed(server, options).await?;
     let reviews = stream::iter(&needed).map(|permission| permission.is_granted(server));
     let granted: Result<Vec<bool>, _> = reviews.buffered(REVIEWS_AT_ONCE).try_collect().await;
     let url = server.url.to_string();
@@ -113,14 +109,14 @@ pub(crate) async fn check(
     }
 }
 
-async fn needed(
-    server: &Server,
-    lease: Option<&Key>,
-    peers: &Peers,
-) -> Result<Vec<Permission>, Error> {
+async fn needed(server: &Server, options: &Options) -> Result<Vec<Permission>, Error> {
     let mut needed = Vec::new();
     for (info, resource) in discover_all(server).await? {
-        let of_actions = needed_by_actions(info.kind, peers);
+        let of_actions = match options.runs(Controller::Scheduler) {
+            true => needed_by_actions(info.kind, &options.peers),
+            false if options.watches(info.kind) => &[],
+            false => continue,
+        };
         // We do without a kind that we would only read, and its watch says so.
         if info.is_dispensable() && of_actions == [("get", "")] {
             continue;
@@ -132,7 +128,7 @@ async fn needed(
         }));
     }
     needed.push(Permission::new("create", EVENTS));
-    if let Some(lease) = lease {
+    if let Some(Election { lease, .. }) = &options.election {
         // RBAC cannot confine `create` to a name.
         let any = Key::new(lease.namespace.clone(), "");
         for (verb, object) in [("get", lease), ("update", lease), ("create", &any)] {

@@ -6,15 +6,25 @@ use tokio::select;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::info;
 use windlass_api::formats::Peers;
+use windlass_core::object::Kind;
 
 use crate::election::Elector;
 use crate::fence::Fence;
 use crate::server::Server;
 use crate::{Connection, Election, Error, permissions, term};
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Controller {
+    Scheduler,
+    Nodes,
+    Replicas,
+    Sizing,
+}
+
 #[derive(Clone, Debug)]
 pub struct Options {
     pub connection: Connection,
+    pub controllers: Vec<Controller>,
     /// Pods with one of these as their `schedulerName` are ours.
     pub scheduler_names: Vec<String>,
     pub peers: Peers,
@@ -22,6 +32,17 @@ pub struct Options {
     pub election: Option<Election>,
     /// In place of the engine's grace period for gangs below their minimum.
     pub release_after: Option<Duration>,
+}
+
+impl Options {
+    pub fn runs(&self, controller: Controller) -> bool {
+        self.controllers.contains(&controller)
+    }
+
+    /// Without the scheduler the engine stays empty, and only the pod index is fed.
+    pub(crate) fn watches(&self, kind: Kind) -> bool {
+        self.runs(Controller::Scheduler) || kind == Kind::Pod
+    }
 }
 
 /// Schedules until SIGTERM or SIGINT. Fails only at the start: later trouble is logged and retried.
@@ -57,13 +78,15 @@ pub async fn run(options: &Options) -> Result<(), Error> {
 
 async fn start(options: &Options) -> Result<Server, Error> {
     let server = options.connection.open().await?;
-    permissions::check(&server, options.election.as_ref().map(|it| &it.lease), &options.peers)
-        .await?;
-    info!(
-        "connected to {}, for pods that name {}",
-        server.url,
-        options.scheduler_names.join(" or ")
-    );
+    permissions::check(&server, options).await?;
+    match options.runs(Controller::Scheduler) {
+        true => info!(
+            "connected to {}, for pods that name {}",
+            server.url,
+            options.scheduler_names.join(" or ")
+        ),
+        false => info!("connected to {}, and scheduling no pods", server.url),
+    }
     Ok(server)
 }
 

@@ -98,6 +98,11 @@ impl Server {
         Self { client, url: url.into(), trouble: Arc::default() }
     }
 
+    /// For watching only.
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
         let body = self.fetch(Request::get(path).body(Vec::new()), REQUEST_TIMEOUT).await?;
         Ok(serde_json::from_slice(&body)?)

@@ -6,19 +6,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::select;
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tracing::{info, warn};
 use windlass_api::{KINDS, Translator};
 use windlass_core::{Engine, Event, Settings};
 
-use crate::Options;
 use crate::actions::{Executor, Reporter};
+use crate::context::Context;
 use crate::discovery::{Discovery, Served};
 use crate::engine_thread::{self, Input, Output};
 use crate::fence::Fence;
+use crate::pod_index::PodIndex;
 use crate::server::Server;
 use crate::watch::Watcher;
+use crate::{Controller, Options};
 
 /// Well within a pod's default grace period of 30 s.
 const DRAIN_LIMIT: Duration = Duration::from_secs(10);
@@ -34,7 +37,9 @@ pub(crate) async fn serve(
     let mut settings = Settings::default();
     settings.repair_grace = options.release_after.or(settings.repair_grace);
     let translator = Translator::new(&options.scheduler_names).with_peers(options.peers.clone());
-    let lists = KINDS.iter().map(|info| Event::ListStarted(info.kind)).collect();
+    let schedules = options.runs(Controller::Scheduler);
+    let lists =
+        KINDS.iter().filter(|_| schedules).map(|info| Event::ListStarted(info.kind)).collect();
     let (engine, mut outputs) = engine_thread::spawn(Engine::new(settings), lists);
     let served = Arc::new(Served::default());
     let executor = Arc::new(Executor {
@@ -45,10 +50,26 @@ pub(crate) async fn serve(
         reporter: Reporter::new(),
     });
     let discovery = Arc::new(Discovery::new(server));
-    let watcher =
-        Watcher { server: server.clone(), translator, discovery, served, engine: engine.clone() };
+    let pods = Arc::new(PodIndex::new(server));
+    let watcher = Watcher {
+        server: server.clone(),
+        translator,
+        discovery: discovery.clone(),
+        served,
+        pods: pods.clone(),
+        // What is sent on a closed channel is dropped.
+        engine: if schedules { engine.clone() } else { mpsc::channel(1).0 },
+    };
+    #[allow(unused_variables, reason = "for the loops beside the engine")]
+    let context = Context {
+        server: server.clone(),
+        executor: executor.clone(),
+        discovery,
+        pods,
+        engine: engine.clone(),
+    };
     let mut tasks = JoinSet::new();
-    for info in KINDS {
+    for info in KINDS.iter().filter(|info| options.watches(info.kind)) {
         tasks.spawn(watcher.clone().follow(info));
     }
 

@@ -15,16 +15,17 @@ use tracing::{info, warn};
 use windlass_api::wire::Header;
 use windlass_api::{KindInfo, Translator};
 use windlass_core::Event;
-use windlass_core::object::Kind;
+use windlass_core::object::{Kind, Object};
 
 use crate::discovery::{Discovery, Served};
 use crate::engine_thread::Input;
 use crate::list::Source;
 use crate::permissions::doing_without;
+use crate::pod_index::PodIndex;
 use crate::server::{Failure, REQUEST_TIMEOUT, Server, within};
 
 /// A connection that dies silently blinds us for this long, and a little more.
-const WATCH_SECONDS: u32 = 60;
+pub(crate) const WATCH_SECONDS: u32 = 60;
 /// A server that ends every watch at once is not asked again any faster.
 const SHORTEST_WATCH: Duration = Duration::from_millis(250);
 /// Failures in a row after which our copy is too old to decide on.
@@ -36,6 +37,7 @@ pub(crate) struct Watcher {
     pub translator: Translator,
     pub discovery: Arc<Discovery>,
     pub served: Arc<Served>,
+    pub pods: Arc<PodIndex>,
     pub engine: Sender<Input>,
 }
 
@@ -112,7 +114,13 @@ impl Watcher {
         };
         let source = Source { server: &self.server, translator: &self.translator, info, resource };
         Some(match self.list(&source, held).await {
-            Ok(version) => self.watch(&source, version).await,
+            Ok(version) => {
+                let index = (info.kind == Kind::Pod).then_some(&self.pods);
+                index.inspect(|pods| pods.set_watched(true));
+                let failure = self.watch(&source, version).await;
+                index.inspect(|pods| pods.set_watched(false));
+                failure
+            }
             Err(failure) => {
                 // Its objects exist, so their pods must not be taken for independent ones.
                 if !matches!(failure.code(), Some(403 | 404)) {
@@ -199,7 +207,7 @@ impl Watcher {
             let Some(last) = bytes.iter().rposition(|&byte| byte == b'\n') else { continue };
             let whole = unread.len() - bytes.len() + last + 1;
             let mut events = Vec::new();
-            let result = read_changes(source, &unread[..whole], version, &mut events);
+            let result = read_changes(source, &self.pods, &unread[..whole], version, &mut events);
             unread.drain(..whole);
             self.send(events).await;
             result?;
@@ -217,6 +225,7 @@ impl Watcher {
 
 fn read_changes(
     source: &Source<'_>,
+    pods: &PodIndex,
     lines: &[u8],
     version: &mut String,
     events: &mut Vec<Event>,
@@ -225,8 +234,11 @@ fn read_changes(
         let Change { r#type, object } = change?;
         let reached = match r#type {
             "ADDED" | "MODIFIED" => {
-                let (object, reached) = source.decode(object);
-                events.extend(object.map(Event::Applied));
+                let (decoded, reached) = source.decode(object);
+                if let Some(Object::Pod(pod)) = &decoded {
+                    pods.update(&pod.key, Some(object.get()));
+                }
+                events.extend(decoded.map(Event::Applied));
                 reached
             }
             "ERROR" => {
@@ -236,6 +248,9 @@ fn read_changes(
             deleted_or_bookmark => {
                 let Header { metadata } = serde_json::from_str(object.get())?;
                 if deleted_or_bookmark == "DELETED" {
+                    if source.info.kind == Kind::Pod {
+                        pods.update(&metadata.key(), None);
+                    }
                     events.push(Event::Deleted(source.info.kind, metadata.key()));
                 }
                 metadata.resource_version

@@ -1,4 +1,4 @@
-//! Installs pinned conda-forge builds of the control plane into the user's cache.
+//! Installs pinned conda-forge builds of the control plane and other programs into the user's cache.
 
 use std::env;
 use std::fs::{self, File};
@@ -41,13 +41,38 @@ const PACKAGES: [Package; 3] = [
     },
 ];
 
+/// Installed only when a test asks for one of their programs.
+const TOOLS: [Package; 2] = [
+    Package {
+        file: "prometheus-2.34.0-ha8f183a_0.tar.bz2",
+        sha256: "8fa3d0b91d722c2e98ce9f74f497f9e5a7134f60cd9454766a84bd887b948954",
+        programs: &["prometheus"],
+    },
+    Package {
+        file: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
+        sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+        programs: &["helm"],
+    },
+];
+
 /// The folder that holds the control plane's programs: `KUBEBUILDER_ASSETS`, else the cache, filled
 /// on first use.
 pub fn ensure_installed() -> Result<PathBuf> {
+    install(&PACKAGES)
+}
+
+/// The path of `prometheus` or `helm`, from the same folder.
+pub fn program(name: &str) -> Result<PathBuf> {
+    let package = TOOLS.iter().find(|package| package.programs.contains(&name));
+    let package = package.with_context(|| format!("no pinned package has {name}"))?;
+    Ok(install(std::slice::from_ref(package))?.join(name))
+}
+
+fn install(packages: &[Package]) -> Result<PathBuf> {
     if let Some(folder) = env::var_os("KUBEBUILDER_ASSETS").filter(|folder| !folder.is_empty()) {
         let folder = PathBuf::from(folder);
         let missing: Vec<_> =
-            PACKAGES.iter().flat_map(|package| package.missing_from(&folder)).collect();
+            packages.iter().flat_map(|package| package.missing_from(&folder)).collect();
         ensure!(
             missing.is_empty(),
             "KUBEBUILDER_ASSETS ({}) lacks {}",
@@ -59,9 +84,9 @@ pub fn ensure_installed() -> Result<PathBuf> {
     let (os, arch) = (env::consts::OS, env::consts::ARCH);
     ensure!(
         (os, arch) == ("linux", "x86_64"),
-        "the pinned control plane is built for linux x86_64, not {os} {arch}; \
+        "the pinned programs are built for linux x86_64, not {os} {arch}; \
          set KUBEBUILDER_ASSETS to a folder with {}",
-        PACKAGES.map(|package| package.programs.join(", ")).join(", ")
+        Vec::from_iter(packages.iter().map(|package| package.programs.join(", "))).join(", ")
     );
 
     let folder = dirs::cache_dir()
@@ -71,7 +96,7 @@ pub fn ensure_installed() -> Result<PathBuf> {
     fs::create_dir_all(&folder).with_context(|| format!("creating {}", folder.display()))?;
     let lock = File::create(folder.join(".lock"))?;
     lock.lock()?;
-    for package in PACKAGES.iter().filter(|package| package.missing_from(&folder).next().is_some())
+    for package in packages.iter().filter(|package| package.missing_from(&folder).next().is_some())
     {
         let url = format!("{CHANNEL}/{}", package.file);
         eprintln!("Installing {url} into {}", folder.display());

@@ -26,13 +26,13 @@ impl Reporter {
 }
 
 #[derive(Hash)]
-pub(super) struct Note<'a> {
-    warning: bool,
-    action: &'static str,
-    reason: &'static str,
-    text: &'a str,
-    /// Tells apart Events that say the same about one pod.
-    occasion: &'a str,
+pub(crate) struct Note<'a> {
+    pub warning: bool,
+    pub action: &'static str,
+    pub reason: &'static str,
+    pub text: &'a str,
+    /// Tells apart Events that say the same about one object.
+    pub occasion: &'a str,
 }
 
 impl<'a> Note<'a> {
@@ -61,10 +61,20 @@ impl Executor {
     }
 
     pub(super) async fn record(&self, pod: &Reference, note: Note<'_>) -> Step {
+        self.announce(("v1", "Pod"), pod, note).await
+    }
+
+    /// Writes an Event about a namespaced object.
+    pub async fn announce(
+        &self,
+        (api_version, kind): (&str, &str),
+        object: &Reference,
+        note: Note<'_>,
+    ) -> Step {
         let event = json!({
             "apiVersion": "events.k8s.io/v1",
             "kind": "Event",
-            "metadata": {"name": note.name(pod)},
+            "metadata": {"name": note.name(object)},
             "eventTime": format!("{:.6}", Timestamp::now()),
             "reportingController": "windlass",
             "reportingInstance": self.reporter.instance,
@@ -73,14 +83,14 @@ impl Executor {
             "reason": note.reason,
             "note": clip(note.text, NOTE_BYTES),
             "regarding": {
-                "apiVersion": "v1",
-                "kind": "Pod",
-                "namespace": pod.key.namespace,
-                "name": pod.key.name,
-                "uid": pod.uid,
+                "apiVersion": api_version,
+                "kind": kind,
+                "namespace": object.key.namespace,
+                "name": object.key.name,
+                "uid": object.uid,
             },
         });
-        let path = EVENTS.collection_path(&pod.key.namespace);
+        let path = EVENTS.collection_path(&object.key.namespace);
         match self.send(Verb::Create, &path, &event).await {
             Ok(()) => Ok(()),
             Err(failure) => match failure.code() {

@@ -20,7 +20,8 @@ use tokio::time::sleep;
 use windlass_api::Translator;
 use windlass_core::{Action, Outcome, Reference};
 
-pub(crate) use self::events::Reporter;
+#[allow(unused_imports, reason = "for the loops beside the engine")]
+pub(crate) use self::events::{Note, Reporter};
 use crate::discovery::Served;
 use crate::fence::Fence;
 use crate::resource::Resource;
@@ -106,7 +107,7 @@ impl Executor {
     }
 
     /// The only way that an action reaches the server with a write.
-    async fn send(&self, verb: Verb, path: &str, body: &impl Serialize) -> Result<(), Failure> {
+    pub async fn send(&self, verb: Verb, path: &str, body: &impl Serialize) -> Result<(), Failure> {
         self.fence.pass(|timeout| self.server.write(verb, path, body, timeout)).await.map(drop)
     }
 
@@ -181,7 +182,7 @@ fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
 }
 
 /// As `metav1.Time`, in whole seconds.
-fn now() -> String {
+pub(crate) fn now() -> String {
     format!("{:.0}", Timestamp::now())
 }
 

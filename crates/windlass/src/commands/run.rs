@@ -2,15 +2,26 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::ArgAction;
-use windlass_controller::{Election, Options, is_object_name};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use windlass_controller::{Controller, Election, Options, is_object_name};
 use windlass_core::object::Key;
 
 use crate::Global;
 
 pub const DEFAULT_NAME: &str = "windlass";
 
+const CONTROLLERS: [(&str, Controller); 4] = [
+    ("scheduler", Controller::Scheduler),
+    ("nodes", Controller::Nodes),
+    ("replicas", Controller::Replicas),
+    ("sizing", Controller::Sizing),
+];
+
 #[derive(clap::Args)]
 pub struct Args {
+    /// Which parts to run; each is idle while its CRD is absent [default: all]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = controller())]
+    controllers: Vec<Controller>,
     /// Schedule the pods whose spec.schedulerName is this; may be repeated
     #[arg(long, value_name = "NAME", default_value = DEFAULT_NAME, value_parser = name)]
     scheduler_name: Vec<String>,
@@ -45,6 +56,11 @@ pub struct Args {
     release_after: Option<u32>,
 }
 
+fn controller() -> impl TypedValueParser<Value = Controller> {
+    let named = |name: String| CONTROLLERS.iter().find(|it| it.0 == name).map(|it| it.1);
+    PossibleValuesParser::new(CONTROLLERS.map(|it| it.0)).try_map(move |it| named(it).ok_or(""))
+}
+
 fn name(text: &str) -> Result<String, &'static str> {
     let rule = "a name has at most 253 lower-case letters, digits, '-' and '.', and starts and \
                 ends with a letter or digit";
@@ -60,6 +76,10 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
     let lease = Key::new(args.lease_namespace, args.lease_name);
     let options = Options {
         connection: global.connection(),
+        controllers: match args.controllers.is_empty() {
+            true => CONTROLLERS.map(|it| it.1).into(),
+            false => args.controllers,
+        },
         scheduler_names: args.scheduler_name,
         peers: args.peers.into(),
         election: args
@@ -67,6 +87,10 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
             .then_some(Election { lease, lease_seconds: args.lease_seconds }),
         release_after: args.release_after.map(|seconds| Duration::from_secs(seconds.into())),
     };
+    anyhow::ensure!(
+        options.runs(Controller::Scheduler) || !options.runs(Controller::Nodes),
+        "nodes are bought for what the scheduler would place, so --controllers needs scheduler too"
+    );
     super::block_on(windlass_controller::run(&options))??;
     Ok(ExitCode::SUCCESS)
 }
