@@ -15,6 +15,7 @@ mod preemption;
 mod protocol;
 mod queues;
 mod reason;
+pub mod replicas;
 mod time;
 
 pub use answers::*;
