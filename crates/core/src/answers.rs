@@ -4,7 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::object::{GroupKind, Key, Name, QueueState, QueueStatus, QueueTerms, is_gpu};
+use crate::object::{
+    CapacityType, GroupKind, Key, Name, NodeGroupStatus, NodeGroupTerms, QueueState, QueueStatus,
+    QueueTerms, is_gpu,
+};
 use crate::{Ceiling, Excess, Wait};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -14,6 +17,15 @@ pub struct QueueSummary {
     /// Its own, or a stricter one of an ancestor.
     pub state: QueueState,
     pub status: QueueStatus,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeGroupSummary {
+    pub name: Name,
+    pub terms: NodeGroupTerms,
+    pub capacity: CapacityType,
+    pub status: NodeGroupStatus,
+    pub nodes: Vec<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -19,7 +19,7 @@ pub mod replicas;
 mod time;
 
 pub use answers::*;
-pub use engine::{Engine, Settings};
+pub use engine::{Autoscaling, Engine, Settings};
 pub use placement::{Compute, Packing, Scorer, Site};
 pub use protocol::*;
 pub use queues::{Ceiling, Excess, QueueWait};

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::Wait;
 use crate::object::{
-    Allocation, Consumer, DeviceClaim, DeviceId, Group, GroupKind, Key, Kind, Marks, Name,
-    NodeCharges, Object, Quarantine, QueueStatus,
+    Allocation, Consumer, Departure, DeviceClaim, DeviceId, Expectation, Fault, Group, GroupKind,
+    Key, Kind, Marks, Name, NodeCharges, NodeGroupStatus, Object, Order, Quarantine, QueueStatus,
+    Stock,
 };
+use crate::{Time, Wait};
 
 #[derive(Clone, Debug, PartialEq)]
 #[allow(clippy::large_enum_variant, reason = "nearly every event is the large one")]
@@ -21,6 +22,10 @@ pub enum Event {
     ListFinished(Kind),
     /// Every action gets exactly one.
     Finished(ActionId, Outcome),
+    /// What a group's provider has, or why it cannot be read. Sent when the group appears and
+    /// whenever that changes. A look that began before a call ended comes before its outcome.
+    Stocked(Name, Result<Stock, Fault>),
+    Expect(Expectation),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -105,6 +110,7 @@ pub enum Action {
         status: QueueStatus,
     },
     WriteClaim(ClaimWrite),
+    Nodes(NodeAction),
     /// Set the pod's `nodeAllocatableResourceClaimStatuses`, from each claim's name and charges.
     DescribeDevices {
         pod: Reference,
@@ -123,6 +129,33 @@ pub enum Action {
     },
 }
 
+/// These take no place in the window, so a slow provider delays nothing else.
+#[derive(Clone, Debug, PartialEq)]
+pub enum NodeAction {
+    /// Replace the status of a group that is still at `version`. The answer is
+    /// [`Outcome::Stored`]. Every order is stored this way before it is placed.
+    Record { group: Reference, version: Name, status: Box<NodeGroupStatus> },
+    /// At most one per group is in flight. The answer is `Done`, `Uncertain` or `Failed`.
+    Call { group: Name, call: ProviderCall },
+    /// Set or remove the [`crate::object::LEAVING_TAINT`], with effect `NoSchedule`.
+    Taint { node: Reference, leaving: Option<Departure> },
+    /// Set the pod's `reclaim-at` annotation.
+    Warn { pod: Reference, reclaim_at: Time },
+    /// Delete a pod that a node shutdown left Failed.
+    Sweep { pod: Reference },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ProviderCall {
+    Grow(Order),
+    /// By their ids. The size falls by as many, and no other machine may go.
+    Remove(Vec<Name>),
+    /// Lower the size to this, as far as that gives up only what has no machine.
+    Cancel {
+        size: u32,
+    },
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Eviction {
     /// For a pod of higher priority in its queue.
@@ -134,11 +167,21 @@ pub enum Eviction {
     Drain,
     /// One of its devices is.
     Unhealthy,
+    /// Its node is being released or replaced.
+    Consolidation,
+    /// Its node is being taken back, and there is still time to respect disruption budgets.
+    Evacuation,
+    /// Its node is being taken back now.
+    Interruption,
 }
 
 impl Eviction {
-    /// Such a pod is deleted, having been chosen to spare disruption budgets where possible. All
-    /// others go through the Eviction API, which enforces them.
+    /// Such a pod is deleted. All others go through the Eviction API, which enforces budgets.
+    pub fn overrides_budgets(self) -> bool {
+        self.is_preemption() || self == Self::Interruption
+    }
+
+    /// Such a pod was chosen to spare disruption budgets where possible.
     pub fn is_preemption(self) -> bool {
         matches!(self, Self::Preemption | Self::Reclaim)
     }
@@ -155,6 +198,8 @@ impl fmt::Display for Eviction {
             }
             Self::Unhealthy => "Evicted because one of its devices is unhealthy",
             Self::Drain => "Evicted because its queue is being drained",
+            Self::Consolidation => "Evicted because its node is being released or replaced",
+            Self::Evacuation | Self::Interruption => "Evicted because its node is being reclaimed",
         })
     }
 }
@@ -219,6 +264,10 @@ pub enum Outcome {
     Read(Box<Group>),
     /// The claim as it is after an [`Action::WriteClaim`].
     Claim(Box<DeviceClaim>),
+    /// The object's new version, after a [`NodeAction::Record`].
+    Stored(Name),
+    /// A provider has turned a call down.
+    Failed(Fault),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

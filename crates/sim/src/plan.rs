@@ -257,6 +257,7 @@ impl Driver {
             Action::DescribeDevices { pod, claims } => drop(self.described.insert(pod.key, claims)),
             Action::WriteClaim(write) => return self.write_claim(&write, echoes),
             Action::Mark { .. }
+            | Action::Nodes(_)
             | Action::RecordHealth { .. }
             | Action::Admit { .. }
             | Action::ReportWait { .. }

@@ -29,6 +29,7 @@ pub fn node(node: &wire::Node) -> Node {
         allocatable: resources(&node.status.allocatable),
         features: node.status.declared_features.clone(),
         quarantine: crate::devices::health::quarantine(&node.metadata),
+        ..Node::default()
     }
 }
 
@@ -53,6 +54,7 @@ pub(crate) fn node_rules(spec: &wire::PodSpec, problems: &mut Problems) -> NodeR
             .collect(),
         tolerations: spec.tolerations.iter().map(|rule| toleration(rule, problems)).collect(),
         features: features(spec),
+        ..NodeRules::default()
     }
 }
 

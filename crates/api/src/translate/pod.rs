@@ -47,6 +47,7 @@ impl Translator {
             gated: !spec.scheduling_gates.is_empty(),
             terminating: metadata.deletion_timestamp.is_some(),
             protected: is_protected(metadata),
+            mooring: Default::default(),
             health: crate::devices::health::reports(status),
             reported: Condition::find(&status.conditions, "PodScheduled")
                 .filter(|scheduled| !scheduled.holds())

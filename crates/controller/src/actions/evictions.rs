@@ -25,11 +25,11 @@ impl Executor {
     /// that its disruption budget protects must not be left carrying it.
     async fn remove(&self, pod: &Reference, cause: Eviction, message: &str) -> Step {
         let target = Target::new("evict a pod", PODS, pod);
-        if !cause.is_preemption() {
+        if !cause.overrides_budgets() {
             self.request_eviction(&target, pod, "?dryRun=All").await?;
         }
         self.set_disruption_target(&target, "True", message).await?;
-        let result = match cause.is_preemption() {
+        let result = match cause.overrides_budgets() {
             true => {
                 self.write(&target, Verb::Delete, "", &delete_options(pod), is_terminating).await
             }

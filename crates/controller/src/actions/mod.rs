@@ -101,6 +101,7 @@ impl Executor {
             Action::RecordHealth { node, from, to } => {
                 Box::pin(self.record_health(node, from, to)).await
             }
+            Action::Nodes(_) => Err(Outcome::Refused("node groups are not served".into())),
             Action::Notify { pod, notice } => self.notify(pod, notice).await,
         };
         step.err().unwrap_or(Outcome::Done)

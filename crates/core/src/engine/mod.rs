@@ -70,6 +70,35 @@ pub struct Settings {
     pub scorer: Box<dyn Scorer>,
     /// Which of a node's devices a claim gets.
     pub device_choice: Choice,
+    pub autoscaling: Autoscaling,
+}
+
+/// How node groups are scaled. Only models of other autoscalers change it.
+#[derive(Clone, Copy, Debug)]
+pub struct Autoscaling {
+    /// How long work waits before anything is bought for it. `None`: a whole gang does not wait,
+    /// and lone pods wait a second for their like.
+    pub delay_before_buying: Option<Duration>,
+    /// No node is released for this long after any has been ordered.
+    pub pause_after_buying: Duration,
+    /// These two are for groups that do not say.
+    pub idle_delay: Option<Duration>,
+    pub idle_threshold: Option<f64>,
+    /// Count on pods that are about to end, replace nodes, act on notices, age limits, spot
+    /// policies and expectations, and steer pods off nodes that could be released.
+    pub looks_ahead: bool,
+}
+
+impl Default for Autoscaling {
+    fn default() -> Self {
+        Self {
+            delay_before_buying: None,
+            pause_after_buying: Duration::ZERO,
+            idle_delay: None,
+            idle_threshold: None,
+            looks_ahead: true,
+        }
+    }
 }
 
 impl Default for Settings {
@@ -83,6 +112,7 @@ impl Default for Settings {
             least_loss: true,
             device_choice: Choice::Packing,
             scorer: Box::new(Packing),
+            autoscaling: Autoscaling::default(),
         }
     }
 }
@@ -171,6 +201,7 @@ impl Engine {
             Event::ListStarted(kind) => self.start_list(kind),
             Event::ListFinished(kind) => self.finish_list(kind),
             Event::Finished(id, outcome) => self.finish_action(id, outcome),
+            Event::Stocked(..) | Event::Expect(_) => {}
         }
     }
 

@@ -5,7 +5,9 @@ mod device;
 mod group;
 mod health;
 mod labels;
+mod machine;
 mod node;
+mod node_group;
 mod pod;
 mod queue;
 mod resources;
@@ -19,7 +21,9 @@ pub use device::*;
 pub use group::*;
 pub use health::*;
 pub use labels::*;
+pub use machine::*;
 pub use node::*;
+pub use node_group::*;
 pub use pod::*;
 pub use queue::*;
 pub use resources::*;
@@ -73,9 +77,16 @@ pub enum Kind {
     DeviceClass,
     DeviceTaintRule,
     DeviceClaim,
+    NodeGroup,
+    NodePolicy,
+    DaemonSet,
 }
 
 impl Kind {
+    pub fn is_about_node_groups(self) -> bool {
+        matches!(self, Self::NodeGroup | Self::NodePolicy | Self::DaemonSet)
+    }
+
     pub fn is_about_devices(self) -> bool {
         matches!(
             self,
@@ -103,6 +114,9 @@ pub enum Object {
     DeviceClass(DeviceClass),
     DeviceTaintRule(DeviceTaintRule),
     DeviceClaim(Box<DeviceClaim>),
+    NodeGroup(Box<NodeGroup>),
+    NodePolicy(NodePolicy),
+    DaemonSet(Box<DaemonSet>),
 }
 
 impl Object {
@@ -126,6 +140,9 @@ impl Object {
             Self::DeviceClass(class) => (Kind::DeviceClass, global(&class.name)),
             Self::DeviceTaintRule(rule) => (Kind::DeviceTaintRule, global(&rule.name)),
             Self::DeviceClaim(claim) => (Kind::DeviceClaim, claim.key.clone()),
+            Self::NodeGroup(group) => (Kind::NodeGroup, global(&group.name)),
+            Self::NodePolicy(policy) => (Kind::NodePolicy, global(&policy.name)),
+            Self::DaemonSet(set) => (Kind::DaemonSet, set.key.clone()),
         }
     }
 }

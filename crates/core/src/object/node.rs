@@ -12,6 +12,8 @@ pub struct Node {
     /// `status.declaredFeatures`; `None` where the kubelet or the server is too old to say.
     pub features: Option<Vec<Name>>,
     pub quarantine: Option<Box<super::Quarantine>>,
+    pub machine: Box<super::Machine>,
+    pub outlook: super::Outlook,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

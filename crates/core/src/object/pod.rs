@@ -35,6 +35,7 @@ pub struct Pod {
     pub reported: Option<Name>,
     pub standing: Standing,
     pub health: Vec<super::HealthReport>,
+    pub mooring: super::Mooring,
 }
 
 /// What a pod may take from others, and what may be done to it.
@@ -139,6 +140,7 @@ pub struct NodeRules {
     pub tolerations: Vec<Toleration>,
     /// What the node must list among its declared features.
     pub features: Vec<Name>,
+    pub tenure: super::Tenure,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -109,6 +109,7 @@ impl World<'_> {
             }
             // Nothing in this world reads these.
             Action::Notify { .. }
+            | Action::Nodes(_)
             | Action::Admit { .. }
             | Action::ReportQueue { .. }
             | Action::ReportDisruption { .. } => {}
