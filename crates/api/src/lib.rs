@@ -15,10 +15,12 @@ pub mod keys;
 mod kinds;
 pub mod manifest;
 mod quantity;
+mod store;
 pub mod translate;
 pub mod workload;
 
 pub use duration::parse_duration;
 pub use kinds::{Decoded, KINDS, KindInfo, Malformed};
 pub use quantity::{Quantity, QuantityError};
+pub use store::Store;
 pub use translate::Translator;

@@ -11,12 +11,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
-use windlass_api::manifest::{Manifests, claims, volumes};
+use windlass_api::manifest::{Manifests, volumes};
 use windlass_api::workload::{self, TooManyPods};
-use windlass_api::{Translator, keys};
-use windlass_core::object::{
-    Key, Kind, Name, NodeCharges, NodeSelector, NodeTerm, Object, Requirement, Selector,
-};
+use windlass_api::{Store, Translator};
+use windlass_core::object::{Key, Name, Object};
 use windlass_core::{Action, Engine, Event, Outcome, Settings, Time, Wait};
 
 pub use self::devices::Device;
@@ -153,18 +151,16 @@ struct Driver {
     engine: Engine,
     now: Time,
     /// The objects that an action may read or change.
-    stored: HashMap<(Kind, Key), Object>,
+    stored: Store,
     placed: HashMap<Key, Name>,
     evicted: Vec<(Key, Key)>,
-    /// What each pod's devices take from its node, which counts once it is bound.
-    described: HashMap<Key, Vec<(Name, NodeCharges)>>,
 }
 
 impl Driver {
     fn new(objects: Vec<Object>, now: Time) -> Self {
         let engine = Engine::new(Settings { announce_bindings: false, ..Settings::default() });
-        let (stored, placed, evicted, described) = Default::default();
-        let mut driver = Self { engine, now, stored, placed, evicted, described };
+        let (stored, placed, evicted) = Default::default();
+        let mut driver = Self { engine, now, stored, placed, evicted };
         driver.load(objects);
         driver
     }
@@ -201,7 +197,7 @@ impl Driver {
                     match echo {
                         Event::Applied(object) => self.apply(object),
                         Event::Deleted(kind, key) => {
-                            self.stored.remove(&(kind, key.clone()));
+                            self.stored.remove(kind, &key);
                             self.tell(Event::Deleted(kind, key));
                         }
                         other => self.tell(other),
@@ -213,87 +209,20 @@ impl Driver {
 
     /// `echoes` gets what the watches would report next. `None` if an object is missing.
     fn perform(&mut self, action: Action, echoes: &mut Vec<Event>) -> Option<Outcome> {
+        let outcome = self.stored.perform(&action, self.now, echoes)?;
         match action {
-            Action::Bind { pod, node, marks, queue } => {
-                let Object::Pod(mut bound) = self.get(Kind::Pod, &pod.key)? else { return None };
-                if let Some(described) = self.described.remove(&pod.key) {
-                    bound.shape.requests = claims::described_requests(&bound, &described);
-                }
-                bound.node = Some(node.clone());
-                bound.nominated_node = None;
-                bound.standing.charged_to = queue;
-                bound.standing.started = Some(self.now);
-                if let Some(membership) = &mut bound.membership {
-                    membership.marks = marks;
-                }
-                self.placed.insert(pod.key, node);
-                echoes.push(Event::Applied(Object::Pod(bound)));
-            }
+            Action::Bind { pod, node, .. } => drop(self.placed.insert(pod.key, node)),
             Action::Evict { pod, beneficiary, .. } => {
                 self.placed.remove(&pod.key);
-                echoes.push(Event::Deleted(Kind::Pod, pod.key.clone()));
-                self.release_claims(&pod.key, echoes);
                 self.evicted.push((pod.key, beneficiary));
             }
-            Action::ClaimVolume { volume, claim, .. } => {
-                let claim = self.get(Kind::VolumeClaim, &claim.key)?;
-                let volume = self.get(Kind::Volume, &Key::global(volume))?;
-                let (Object::VolumeClaim(mut claim), Object::Volume(mut volume)) = (claim, volume)
-                else {
-                    return None;
-                };
-                volumes::bind(&mut claim, &mut volume);
-                echoes.extend(
-                    [Object::Volume(volume), Object::VolumeClaim(claim)].map(Event::Applied),
-                );
-            }
-            Action::ProvisionVolume { claim, node, .. } => {
-                echoes.extend(self.provision(&claim.key, node)?.map(Event::Applied));
-            }
-            Action::ReadGroup { kind, key } => {
-                let Object::Group(group) = self.get(Kind::Group(kind), &key)? else { return None };
-                return Some(Outcome::Read(Box::new(group)));
-            }
-            Action::DescribeDevices { pod, claims } => drop(self.described.insert(pod.key, claims)),
-            Action::WriteClaim(write) => return self.write_claim(&write, echoes),
-            Action::Mark { .. }
-            | Action::Nodes(_)
-            | Action::RecordHealth { .. }
-            | Action::Admit { .. }
-            | Action::ReportWait { .. }
-            | Action::ReportGroup { .. }
-            | Action::ReportDisruption { .. }
-            | Action::ReportQueue { .. }
-            | Action::Notify { .. } => {}
+            _ => {}
         }
-        Some(Outcome::Done)
-    }
-
-    fn provision(&self, claim: &Key, node: Name) -> Option<[Object; 2]> {
-        let Object::VolumeClaim(mut claim) = self.get(Kind::VolumeClaim, claim)? else {
-            return None;
-        };
-        let class = self.get(Kind::StorageClass, &Key::global(claim.traits.class.clone()))?;
-        let host = self.get(Kind::Node, &Key::global(node.clone()))?;
-        let (Object::StorageClass(class), Object::Node(host)) = (class, host) else { return None };
-        let mut volume = volumes::provision(&mut claim, &class)?;
-        // Only the provisioner knows how far it reaches. One node is safe for a single writer.
-        if let Some(hostname) = host.labels.get(keys::HOSTNAME)
-            && !(claim.traits.modes.read_write_many || claim.traits.modes.read_only_many)
-        {
-            let labels = Selector(vec![Requirement::equals(keys::HOSTNAME, hostname.clone())]);
-            volume.affinity = NodeSelector::AnyOf(vec![NodeTerm { labels, name: Vec::new() }]);
-        }
-        claim.selected_node = Some(node);
-        Some([Object::Volume(volume), Object::VolumeClaim(claim)])
-    }
-
-    fn get(&self, kind: Kind, key: &Key) -> Option<Object> {
-        self.stored.get(&(kind, key.clone())).cloned()
+        Some(outcome)
     }
 
     fn apply(&mut self, object: Object) {
-        self.stored.insert(object.identity(), object.clone());
+        self.stored.insert(object.clone());
         self.tell(Event::Applied(object));
     }
 

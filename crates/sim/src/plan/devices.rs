@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::Serialize;
 use windlass_api::devices::render::quantity;
 use windlass_api::manifest::claims::{self, Templates};
-use windlass_core::object::{DeviceClaim, GroupKind, Key, Kind, Object, Pod, Readiness};
-use windlass_core::{ClaimWrite, Event, Outcome};
+use windlass_core::object::{DeviceClaim, GroupKind, Key, Object};
 
 use super::Driver;
 
@@ -62,53 +61,14 @@ pub(super) fn stamp(objects: &mut Vec<Object>, templates: &Templates) {
 }
 
 impl Driver {
-    pub(super) fn write_claim(
-        &self,
-        write: &ClaimWrite,
-        echoes: &mut Vec<Event>,
-    ) -> Option<Outcome> {
-        let key = write.key();
-        let mut pod = match write {
-            ClaimWrite::Create { pod, .. } => self.pod(&pod.key),
-            _ => None,
-        };
-        let written = claims::write(write, self.claim(key), pod.as_deref_mut());
-        echoes.extend(pod.map(|pod| Event::Applied(Object::Pod(pod))));
-        let Some(claim) = written else {
-            echoes.push(Event::Deleted(Kind::DeviceClaim, key.clone()));
-            return None;
-        };
-        let claim = Box::new(DeviceClaim { readiness: Readiness::Ready, ..claim });
-        echoes.push(Event::Applied(Object::DeviceClaim(claim.clone())));
-        Some(Outcome::Claim(claim))
-    }
-
-    pub(super) fn release_claims(&self, pod: &Key, echoes: &mut Vec<Event>) {
-        let Some(pod) = self.pod(pod) else { return };
-        for mut claim in claims::of(&pod).filter_map(|key| self.claim(&key)) {
-            claims::release(&mut claim, &pod.uid);
-            echoes.push(Event::Applied(Object::DeviceClaim(Box::new(claim))));
-        }
-    }
-
     pub(super) fn devices(&self) -> Vec<Device> {
         let mut devices = Vec::new();
-        for pod in self.placed.keys().filter_map(|pod| self.pod(pod)) {
-            for claim in claims::of(&pod).filter_map(|key| self.claim(&key)) {
+        for pod in self.placed.keys().filter_map(|pod| self.stored.pod(pod)) {
+            for claim in claims::of(&pod).filter_map(|key| self.stored.claim(&key)) {
                 devices.extend(Device::all_of(&pod.key, &claim));
             }
         }
         devices.sort_unstable();
         devices
-    }
-
-    fn pod(&self, key: &Key) -> Option<Box<Pod>> {
-        let Object::Pod(pod) = self.get(Kind::Pod, key)? else { return None };
-        Some(pod)
-    }
-
-    pub(super) fn claim(&self, key: &Key) -> Option<DeviceClaim> {
-        let Object::DeviceClaim(claim) = self.get(Kind::DeviceClaim, key)? else { return None };
-        Some(*claim)
     }
 }

@@ -99,7 +99,7 @@ pub fn holdings(objects: Vec<Object>, now: Time, query: Query) -> Result<Holding
         entries.chain(claims.extended.iter().map(|name| (name, None::<&Name>)))
     });
     for (name, entry) in names {
-        let claim = driver.claim(&Key::new(pod.key.namespace.clone(), name.clone()));
+        let claim = driver.stored.claim(&Key::new(pod.key.namespace.clone(), name.clone()));
         let claim = claim.filter(|_| !claims.iter().any(|known| known.metadata.name == **name));
         let Some((allocation, claim)) = claim.and_then(|it| Some((it.allocation.clone()?, it)))
         else {
