@@ -34,5 +34,5 @@ pub use election::Election;
 pub use error::Error;
 pub use permissions::Permission;
 pub use read::{read_cluster, read_sources};
-pub use resource::is_object_name;
 pub use run::{Controller, Options, run};
+pub use windlass_api::wire::is_object_name;

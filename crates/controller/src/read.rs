@@ -10,7 +10,7 @@ use crate::discovery::discover_all;
 use crate::list::Source;
 use crate::permissions::doing_without;
 use crate::resource::Resource;
-use crate::server::Failure;
+use crate::server::{Failure, Server};
 use crate::{Connection, Error, Permission};
 
 /// Lists every kind that the engine knows, once. Writes nothing.
@@ -71,6 +71,11 @@ pub async fn read_sources(
                 Err(_) if matches!(server.find::<Value>(&resource.api_path()).await, Ok(None)) => {
                     continue;
                 }
+                // The queues are still worth having.
+                Err(_) if source.name == import::hpa::HPA.name => {
+                    warn!("not allowed to list {resource}, so they are left out");
+                    Vec::new()
+                }
                 Err(_) => {
                     missing.push(resource.to_string());
                     Vec::new()
@@ -84,6 +89,12 @@ pub async fn read_sources(
             break;
         }
     }
+    if documents.iter().any(|it| it.kind == import::hpa::HPA.name) {
+        match read_adapter_rules(&server).await {
+            Ok(rules) => documents.extend(rules),
+            Err(failure) => warn!("cannot look for prometheus-adapter's rules: {failure}"),
+        }
+    }
     match missing.is_empty() {
         true => Ok(documents),
         false => {
@@ -91,6 +102,26 @@ pub async fn read_sources(
             Err(Error::Failed { url, task, cause: "forbidden".into() })
         }
     }
+}
+
+/// They are in a ConfigMap beside the Service that provides a metrics API.
+async fn read_adapter_rules(server: &Server) -> Result<Vec<Document>, Failure> {
+    let mut namespaces = std::collections::BTreeSet::new();
+    let services = Resource::v1("apiregistration.k8s.io", "apiservices").collection_path("");
+    for service in server.get::<List>(&services).await?.items.unwrap_or_default() {
+        let spec = &service["spec"];
+        if spec["group"] == "custom.metrics.k8s.io" || spec["group"] == "external.metrics.k8s.io" {
+            namespaces.extend(spec["service"]["namespace"].as_str().map(str::to_owned));
+        }
+    }
+    let mut rules = Vec::new();
+    for namespace in namespaces {
+        let path = Resource::v1("", "configmaps").collection_path(&namespace);
+        let maps = server.get::<List>(&path).await?.items.into_iter().flatten();
+        let maps = maps.map(|it| Document::served(&server.url, "v1", "ConfigMap", &it.to_string()));
+        rules.extend(maps.filter(|it| !import::adapter::configurations(it).is_empty()));
+    }
+    Ok(rules)
 }
 
 #[derive(Deserialize)]

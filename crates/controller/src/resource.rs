@@ -51,28 +51,3 @@ impl fmt::Display for Resource {
         }
     }
 }
-
-/// Whether an object could have this name. Other text must never become part of a path.
-pub fn is_object_name(text: &str) -> bool {
-    let is_edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let is_label = |label: &str| {
-        label.starts_with(is_edge)
-            && label.ends_with(is_edge)
-            && label.chars().all(|c| is_edge(c) || c == '-')
-    };
-    text.len() <= 253 && text.split('.').all(is_label)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn text_that_would_change_a_path_is_no_name() {
-        for text in ["", ".", "..", "a/b", "a?watch=1", "a%2Fb", "a b", "-a", "A", &"a".repeat(254)]
-        {
-            assert!(!is_object_name(text), "{text:?}");
-        }
-        assert!(is_object_name("train-7.team.example"));
-    }
-}

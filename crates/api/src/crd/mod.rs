@@ -1,6 +1,7 @@
 //! Our own kinds. Their CustomResourceDefinitions are generated from the types that read them.
 
 pub mod queue;
+pub mod scaler;
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -10,17 +11,33 @@ use windlass_core::object::Kind;
 
 use crate::KindInfo;
 
+pub const VERSION: &str = "v1alpha1";
 pub const API_VERSION: &str = "windlass.dev/v1alpha1";
 
 pub fn definitions() -> Vec<Value> {
-    vec![definition::<queue::QueueSpec, queue::QueueStatus>(Kind::Queue, queue::COLUMNS)]
+    let scaler = custom::<scaler::ScalerSpec, scaler::ScalerStatus>;
+    vec![
+        definition::<queue::QueueSpec, queue::QueueStatus>(Kind::Queue, queue::COLUMNS),
+        scaler(scaler::KIND, scaler::PLURAL, true, scaler::COLUMNS),
+    ]
 }
 
 /// A column of `kubectl get`: its name, type and JSON path.
 type Column = (&'static str, &'static str, &'static str);
 
 fn definition<Spec: JsonSchema, Status: JsonSchema>(kind: Kind, columns: &[Column]) -> Value {
-    let KindInfo { group, versions, name, plural, namespaced, .. } = KindInfo::of(kind);
+    let KindInfo { name, plural, namespaced, .. } = KindInfo::of(kind);
+    custom::<Spec, Status>(name, plural, *namespaced, columns)
+}
+
+/// Also for a kind that the engine is not told about.
+fn custom<Spec: JsonSchema, Status: JsonSchema>(
+    name: &str,
+    plural: &str,
+    namespaced: bool,
+    columns: &[Column],
+) -> Value {
+    let (group, version) = (crate::keys::GROUP, VERSION);
     let columns = columns.iter().chain(&[("Age", "date", ".metadata.creationTimestamp")]);
     let columns: Vec<_> = columns
         .map(|(name, r#type, path)| json!({"name": name, "type": r#type, "jsonPath": path}))
@@ -31,7 +48,7 @@ fn definition<Spec: JsonSchema, Status: JsonSchema>(kind: Kind, columns: &[Colum
         "metadata": {"name": format!("{plural}.{group}")},
         "spec": {
             "group": group,
-            "scope": if *namespaced { "Namespaced" } else { "Cluster" },
+            "scope": if namespaced { "Namespaced" } else { "Cluster" },
             "names": {
                 "kind": name,
                 "plural": plural,
@@ -39,7 +56,7 @@ fn definition<Spec: JsonSchema, Status: JsonSchema>(kind: Kind, columns: &[Colum
                 "categories": ["windlass"],
             },
             "versions": [{
-                "name": versions[0],
+                "name": version,
                 "served": true,
                 "storage": true,
                 "subresources": {"status": {}},

@@ -137,7 +137,7 @@ pub struct QueueStatus {
     pub as_of: Option<Timestamp>,
 }
 
-#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
     pub r#type: String,

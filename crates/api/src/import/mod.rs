@@ -1,5 +1,7 @@
 //! Turns Kueue's, Volcano's and KAI's queues into ours, and Kubernetes 1.36's groups into 1.37's.
 
+pub mod adapter;
+pub mod hpa;
 mod kai;
 mod kueue;
 mod native;
@@ -25,7 +27,7 @@ pub struct Source {
     pub plural: &'static str,
 }
 
-pub static SOURCES: [&Source; 10] = [
+pub static SOURCES: [&Source; 11] = [
     &kueue::CLUSTER_QUEUE,
     &kueue::COHORT,
     &kueue::LOCAL_QUEUE,
@@ -36,6 +38,7 @@ pub static SOURCES: [&Source; 10] = [
     &kai::QUEUE,
     &native::WORKLOAD,
     &native::POD_GROUP,
+    &hpa::HPA,
 ];
 
 #[derive(Default)]
@@ -45,6 +48,8 @@ pub struct Imported {
     pub losses: Vec<String>,
     /// Which of the peers' components must stay, and what to do next.
     pub advice: Vec<&'static str>,
+    /// What could be done better than it was.
+    pub proposals: Vec<String>,
     /// How many objects there were of each kind that is not read.
     pub skipped: BTreeMap<String, usize>,
     queues: BTreeMap<String, (String, QueueSpec)>,
@@ -54,7 +59,10 @@ pub struct Imported {
 pub fn import(documents: &[Document], namespace: &str) -> Result<Imported, Error> {
     let input = Input { documents, namespace };
     let mut imported = Imported::default();
-    for other in documents.iter().filter(|it| !SOURCES.iter().any(|source| source.describes(it))) {
+    let is_read = |it: &Document| {
+        SOURCES.iter().any(|source| source.describes(it)) || !adapter::configurations(it).is_empty()
+    };
+    for other in documents.iter().filter(|it| !is_read(it)) {
         *imported.skipped.entry(format!("{} {}", other.api_version, other.kind)).or_default() += 1;
     }
     kueue::convert(&input, &mut imported)?;
@@ -74,6 +82,7 @@ pub fn import(documents: &[Document], namespace: &str) -> Result<Imported, Error
         imported.objects.push(queue);
     }
     native::convert(&input, &mut imported)?;
+    hpa::convert(&input, &mut imported)?;
     Ok(imported)
 }
 
@@ -138,7 +147,7 @@ impl Source {
     }
 
     fn is_namespaced(&self) -> bool {
-        matches!(self.name, "LocalQueue" | "Workload" | "PodGroup")
+        matches!(self.name, "HorizontalPodAutoscaler" | "LocalQueue" | "Workload" | "PodGroup")
     }
 }
 

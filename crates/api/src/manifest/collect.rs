@@ -32,7 +32,7 @@ const SUPPORTING: [(&str, &str); 5] = [
 
 pub(super) struct Collector<'a> {
     options: &'a Options,
-    result: Manifests,
+    pub(super) result: Manifests,
     objects: Vec<Stage>,
     /// Items that wait for their list to say what they are.
     untyped: Vec<Document>,
@@ -116,6 +116,8 @@ impl<'a> Collector<'a> {
             (info.group, info.name) == (group, kind) && info.versions.contains(&version)
         }) {
             self.add_object(&document, info)?;
+        } else if super::scalers::describes(&document) {
+            self.add_scaler(&document)?;
         } else if group == keys::GROUP {
             self.result.own.push(document);
         } else if SUPPORTING.contains(&(group, kind)) {
@@ -236,7 +238,7 @@ impl<'a> Collector<'a> {
     }
 
     /// Completes the object's identity. False if the same object has been read before.
-    fn register(
+    pub(super) fn register(
         &mut self,
         document: &Document,
         metadata: &mut Meta,

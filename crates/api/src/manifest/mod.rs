@@ -11,6 +11,7 @@ mod document;
 mod json;
 mod operated;
 mod pasted;
+mod scalers;
 pub mod volumes;
 mod yaml;
 
@@ -50,6 +51,8 @@ pub struct Manifests {
     pub objects: Vec<Dated>,
     /// Without the ReplicaSets of Deployments that are here themselves.
     pub workloads: Vec<Workload>,
+    /// WorkloadScalers and HorizontalPodAutoscalers.
+    pub scalers: Vec<crate::crd::scaler::Scaler>,
     /// Documents of our own API group that the engine is not told about.
     pub own: Vec<Document>,
     /// How many objects there were of each kind that we do not use.

@@ -4,6 +4,7 @@ mod defaults;
 mod quantities;
 mod reader;
 mod requests;
+mod scalers;
 mod support;
 mod translation;
 mod workloads;

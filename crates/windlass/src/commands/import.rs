@@ -24,6 +24,7 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
     super::plan::note_skipped(&imported.skipped);
     for (heading, lines) in [
         ("Not carried over as it was:", imported.losses.iter().map(String::as_str).collect()),
+        ("Worth changing:", imported.proposals.iter().map(String::as_str).collect()),
         ("Before you switch:", imported.advice),
     ] {
         if !lines.is_empty() {
@@ -36,7 +37,7 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
     }
     anyhow::ensure!(
         !imported.objects.is_empty(),
-        "found nothing to import: no Kueue ClusterQueue, no Volcano or KAI Queue, and no \
+        "found nothing to import: no HorizontalPodAutoscaler, no Kueue ClusterQueue, no Volcano or KAI Queue, and no \
          scheduling.k8s.io/v1alpha2 group"
     );
     output::manifests(global.output, &imported.objects)?;

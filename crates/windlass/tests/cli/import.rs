@@ -171,3 +171,34 @@ fn input_with_nothing_to_import_a_clash_or_a_bad_amount_prints_nothing() {
         assert_says(&run.stderr, &[words]);
     }
 }
+
+#[test]
+fn hpas_take_their_adapter_rules_along_as_queries() {
+    let (scalers, stderr) = import("hpa");
+    let specs = specs(&scalers);
+    assert_eq!(Vec::from_iter(scalers.iter().map(Object::name)), ["llm", "web"]);
+    assert_eq!(specs["web"]["metrics"][0]["resource"]["target"]["averageUtilization"], 50);
+    let rate = |part| {
+        format!("sum by (kubernetes_pod_name) (rate(vllm:time_to_first_token_seconds_{part}[1m]))")
+    };
+    let mean = format!("{} / {}", rate("sum"), rate("count"));
+    let requests = r#"sum by (service) (rate(http_requests_total{code="200",service="gate"}[2m]))"#;
+    assert_eq!(
+        specs["llm"]["sources"],
+        json!([
+            {"metric": "ttft_seconds", "prometheus": {"query": mean, "podLabel": "kubernetes_pod_name"}},
+            {"metric": "http_requests_per_second", "prometheus": {"query": requests}},
+            {"metric": "queue_depth", "prometheus": {"query": "sum by (queue) (queue_depth)"}},
+        ])
+    );
+    assert_says(
+        &stderr,
+        &[
+            "--prometheus-namespace-label=kubernetes_namespace",
+            "queue_depth was read across namespaces",
+            "backlog is still read through the metrics API",
+            "inference: {server: vllm, latencyTarget: 0.5s}",
+            "keda-hpa-worker: KEDA made it",
+        ],
+    );
+}
