@@ -150,7 +150,7 @@ fn confined(query: &str) -> Result<String, String> {
 #[test]
 fn a_query_that_cannot_be_confined_or_is_too_large_is_refused() {
     let deep = format!("{}x{}", "(".repeat(300), ")".repeat(300));
-    for query in [r#"x{namespace="theirs"}"#, r#"x{a="1" or b="2"}"#, "info(x)", "x @ 1e300", &deep]
+    for query in [r#"x{namespace="theirs"}"#, r#"x{a="1" or b="2"}"#, "info(x)", "x[1e300]", &deep]
     {
         assert!(confined(query).is_err(), "{query}");
     }

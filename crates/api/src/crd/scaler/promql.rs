@@ -1,10 +1,12 @@
 //! A tenant's PromQL, which reaches Prometheus only as it is printed from its syntax tree.
 
 use std::panic::catch_unwind;
+use std::sync::LazyLock;
 
 use promql_parser::label::{MatchOp, Matcher};
 use promql_parser::parser::token::{T_EQL_REGEX, T_NEQ_REGEX};
 use promql_parser::parser::{self, Expr, MatrixSelector, VectorSelector};
+use regex::Regex;
 use windlass_core::object::{Operator, Requirement, Selector};
 
 use crate::translate::terms::quoted;
@@ -24,9 +26,16 @@ pub(crate) fn parse(text: &str) -> Result<Expr, String> {
              and {MOST_PATTERNS} regular expressions"
         ));
     }
-    // The parser panics on times and durations that overflow.
-    let parsed =
-        catch_unwind(|| parser::parse(text)).unwrap_or(Err("a number is too large".into()));
+    // The parser panics on a duration that overflows. No other such slip may end the process.
+    static SECONDS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)(?:[\[:]|offset)[\s+-]*([0-9.][0-9.e+]*)").expect("it is valid")
+    });
+    let mut durations = SECONDS.captures_iter(text).filter_map(|it| it[1].parse::<f64>().ok());
+    let parsed = match durations.any(|seconds| seconds > 1e18) {
+        true => None,
+        false => catch_unwind(|| parser::parse(text)).ok(),
+    };
+    let parsed = parsed.unwrap_or(Err("a duration is too long".into()));
     parsed.map_err(|cause| format!("{} is not valid PromQL: {cause}", quoted(text)))
 }
 
