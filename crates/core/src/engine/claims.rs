@@ -27,7 +27,7 @@ impl Engine {
                 Some(Object::DeviceClaim(claim)) => Some(*claim),
                 _ => None,
             };
-            if self.claims.is_news(key, claim.as_ref()) {
+            if self.claims.writes.is_news(key, claim.as_ref()) {
                 self.change_claim(key, claim);
             }
             return;
@@ -61,7 +61,7 @@ impl Engine {
         if kind != Kind::DeviceClaim {
             return devices.inventory.names(kind).into_iter().map(Key::global).collect();
         }
-        self.claims.start_list();
+        self.claims.writes.start_list();
         devices.claims().map(|claim| claim.key.clone()).collect()
     }
 
@@ -191,7 +191,7 @@ impl Engine {
                 Some(claim) if claim.allocation.is_some() && !claim.deleting => {
                     keys.push((key, Some(self.pods[id].reference.uid.clone())));
                 }
-                None if !self.claims.is_writing(&key) => {}
+                None if !self.claims.writes.is_queued(&key) => {}
                 // What an earlier attempt left is being removed.
                 _ => {
                     self.claims.want(key, id);
@@ -214,7 +214,7 @@ impl Engine {
             }
             let is_planned =
                 self.cluster.devices.state(&key).is_some_and(|state| state.planners > 0);
-            if self.claims.is_writing(&key) && !is_planned {
+            if self.claims.writes.is_queued(&key) && !is_planned {
                 return Some(Wait::Preparing(Preparation::Devices));
             }
         }

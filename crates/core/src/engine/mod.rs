@@ -6,6 +6,7 @@ mod books;
 mod budgets;
 mod casting;
 mod census;
+mod claim_writes;
 mod claims;
 mod composite;
 mod evictions;
