@@ -15,8 +15,8 @@ use crate::ledger::MilliGpus;
 
 #[derive(Default)]
 pub struct ClaimedGpus {
-    /// Every device that was ever published. Nothing is allocated from it: it only gives sizes.
-    catalogue: Inventory,
+    /// Every device that was ever published. Nothing is allocated from it: it gives sizes and taints.
+    pub catalogue: Inventory,
     paid: FxHashMap<PoolId, MilliGpus>,
     free: MilliGpus,
     /// A claim counts once, under one of the pods that use it.

@@ -44,6 +44,10 @@ impl Claims {
         self.users.range((key.clone(), 0)..=(key.clone(), PodId::MAX)).map(|(_, pod)| *pod)
     }
 
+    pub fn all_users(&self) -> BTreeSet<PodId> {
+        self.users.iter().map(|(_, pod)| *pod).collect()
+    }
+
     pub fn devices<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = Device> {
         self.of(pod).flat_map(|claim| Device::all_of(&pod.key, claim))
     }
@@ -155,10 +159,12 @@ impl World<'_> {
 
     pub(super) fn use_claims(&mut self, id: PodId) {
         self.claims.users.extend(claims::of(&self.pods[id].pod).map(|key| (key, id)));
+        self.check_device_taints(id);
     }
 
     /// The pod has finished or is gone.
     pub(super) fn release_claims(&mut self, id: PodId, pod: &Pod) {
+        self.cancel_taint_deletion(id);
         for key in claims::of(pod) {
             self.claims.users.remove(&(key.clone(), id));
             self.pass_gpus_on(&key, id);

@@ -32,6 +32,16 @@ impl Drivers {
         !self.faults.is_empty() && self.faults.contains_key(&(state, device.clone()))
     }
 
+    pub fn pools(&self) -> Vec<PoolId> {
+        self.slices.keys().cloned().collect()
+    }
+
+    pub fn devices<'a>(&'a self, pool: &'a PoolId) -> impl Iterator<Item = DeviceId> {
+        let slices = self.slices.get(pool).into_iter().flat_map(BTreeMap::values);
+        let devices = slices.flat_map(|slice| &slice.devices);
+        devices.map(|device| DeviceId { pool: pool.clone(), name: device.name.clone() })
+    }
+
     fn present(&self, slice: &DeviceSlice) -> DeviceSlice {
         let id = |name: &Name| DeviceId { pool: slice.pool.clone(), name: name.clone() };
         let mut present = slice.clone();
@@ -63,6 +73,7 @@ impl World<'_> {
         let pool = slice.pool.clone();
         self.drivers.slices.entry(pool.clone()).or_default().insert(slice.name.clone(), slice);
         self.publish_pool(&pool);
+        self.follow_device_taints(&[pool]);
     }
 
     /// A pool whose devices are all absent has no slices.

@@ -7,6 +7,7 @@ mod api_server;
 mod claimed_gpus;
 mod claims;
 mod controllers;
+mod device_taints;
 mod drivers;
 mod gangs;
 mod health;
@@ -33,6 +34,7 @@ use api_server::ApiServer;
 use claimed_gpus::ClaimedGpus;
 use claims::Claims;
 use controllers::Controllers;
+use device_taints::DeviceTaints;
 use drivers::Drivers;
 use gangs::Groups;
 use nodes::Nodes;
@@ -52,6 +54,7 @@ enum Timer {
     PodStopped(PodId),
     NodeRepaired(Name),
     FaultOver(DeviceState, DeviceId),
+    DeviceTainted(PodId),
     BindClaim(Key),
     BackoffOver(WorkloadId),
     JobDeadline(WorkloadId),
@@ -79,6 +82,7 @@ pub struct World<'a> {
     claims: Claims,
     claimed_gpus: ClaimedGpus,
     drivers: Drivers,
+    device_taints: DeviceTaints,
     controllers: Controllers,
     work: Work,
 }
@@ -102,6 +106,7 @@ impl<'a> World<'a> {
             claims: Claims::default(),
             claimed_gpus: ClaimedGpus::default(),
             drivers: Drivers::default(),
+            device_taints: DeviceTaints::default(),
             controllers: Controllers::default(),
             work: Work::new(script.start),
         }
@@ -195,7 +200,9 @@ impl<'a> World<'a> {
                 Object::DeviceClass(class) => {
                     self.claimed_gpus.add_class(&class);
                     self.publish(Object::DeviceClass(class));
+                    self.follow_device_taints(&self.drivers.pools());
                 }
+                Object::DeviceTaintRule(rule) => self.add_taint_rule(rule),
                 other => self.publish(other),
             },
             Cue::Pod { pod, effort } => self.add_bare_pod((**pod).clone(), **effort),
@@ -212,6 +219,7 @@ impl<'a> World<'a> {
             Timer::PodStopped(pod) => self.remove_pod(pod),
             Timer::NodeRepaired(node) => self.repair_node(&node),
             Timer::FaultOver(state, device) => self.end_fault(state, &device),
+            Timer::DeviceTainted(pod) => self.delete_for_taint(pod),
             Timer::BindClaim(claim) => self.bind_claim(&claim),
             Timer::BackoffOver(job) => self.controllers.wake(job),
             Timer::JobDeadline(job) => self.expire_job(job),

@@ -207,3 +207,33 @@ fn no_device_leaks_through_lost_replies_failures_and_faults() {
         assert_eq!(outcome, (11, 26.0), "seed {seed}: {:?}", summary.final_state.pending);
     }
 }
+
+/// A service's pod starts on `gpu-0` at midnight, and that is tainted an hour later.
+fn tainted_later(spec: &str, effect: &str, tolerations: Value) -> windlass_sim::summary::Summary {
+    let rule =
+        json!({"deviceSelector": {"device": "gpu-0"}, "taint": {"key": "hot", "effect": effect}});
+    let rule =
+        object("resource.k8s.io/v1alpha3", "DeviceTaintRule", "hot").with(json!({"spec": rule}));
+    let objects = [
+        template("one", json!({"tolerations": tolerations})),
+        service("Deployment", "web", 1, 0).with(each_like("one")).with(created("00:00")),
+        rule.with(created("01:00")),
+    ];
+    run(spec, &cluster(gpus(1, json!({})), &objects))
+}
+
+#[test]
+fn a_no_execute_taint_deletes_a_pod_once_its_toleration_ends() {
+    let working_hours = |effect, tolerations| {
+        let [useful, _, lost, _] = hours(&tainted_later("duration: 4h", effect, tolerations), 0);
+        useful + lost
+    };
+    let forever = json!({"operator": "Exists", "effect": "NoExecute"});
+    let an_hour = forever.clone().with(json!({"tolerationSeconds": 3600}));
+    assert_eq!(working_hours("NoSchedule", json!([])), 4.0);
+    assert_eq!(working_hours("NoExecute", json!([])), 1.0);
+    assert_eq!(working_hours("NoExecute", json!([an_hour, forever])), 4.0);
+    // Its replacement tolerates the taint too, but would be deleted for ever.
+    let summary = tainted_later("", "NoExecute", json!([an_hour]));
+    assert_eq!((summary.seconds, placements(&summary).len()), (7200.0, 1));
+}
