@@ -270,8 +270,7 @@ impl Inventory {
             let device = pool.device(unit);
             let id = DeviceId { pool: pool.id.clone(), name: device.name.clone() };
             let pass = |selectors: &[Expression]| {
-                let description = pool.units[unit].description;
-                selectors.iter().all(|each| self.verdicts.selects(each, description) == Ok(true))
+                self.verdicts.passes(selectors, pool.units[unit].description)
             };
             let in_class =
                 |name| self.classes.get::<Name>(name).is_some_and(|c| pass(&c.selectors));

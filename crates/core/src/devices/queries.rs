@@ -7,8 +7,8 @@ use super::inventory::Inventory;
 use super::pool::{Charge, Pool, PoolState};
 use crate::DeviceProblem;
 use crate::object::{
-    Allocation, Attribute, Device, DeviceId, Effect, Expression, Grant, Name, Node, NodeCharge,
-    NodeCharges, PoolId, Reach, Scalar,
+    Allocation, Attribute, Device, DeviceId, DeviceTaint, Effect, Expression, Grant, Name, Node,
+    NodeCharge, NodeCharges, PoolId, Reach, Scalar,
 };
 
 /// Device counts. A shared device can be both allocated and free.
@@ -29,6 +29,11 @@ impl Inventory {
         self.locate(id).map(|(pool, unit)| pool.device(unit))
     }
 
+    /// Its own and the rules'.
+    pub fn taints(&self, id: &DeviceId) -> &[DeviceTaint] {
+        self.locate(id).map_or(&[], |(pool, unit)| &pool.units[unit].taints)
+    }
+
     /// Whether the device is allocated twice, or beyond its capacity or counters.
     pub fn is_overdrawn(&self, id: &DeviceId) -> bool {
         self.locate(id).is_some_and(|(pool, unit)| pool.is_overdrawn(unit))
@@ -45,8 +50,8 @@ impl Inventory {
         let Some(class) = self.class(class) else { return false };
         self.pools_on(node).into_iter().any(|pool| {
             pool.units_on(node).any(|unit| {
-                let passes = |each| self.verdicts.selects(each, pool.units[unit].description);
-                class.selectors.iter().chain(selectors).all(|each| passes(each) == Ok(true))
+                let passes = |each| self.verdicts.passes(each, pool.units[unit].description);
+                passes(&class.selectors) && passes(selectors)
             })
         })
     }

@@ -99,6 +99,14 @@ impl Tally {
         pool.counters[counter].total - self.drawn[counter]
     }
 
+    /// The mean thousandths that are left of a set's counters.
+    pub fn set_room(&self, pool: &Pool, set: usize) -> u32 {
+        let real = pool.sets[set].clone().filter(|counter| pool.counters[*counter].total > 0);
+        let left =
+            |counter| thousandths(self.counter_left(pool, counter), pool.counters[counter].total);
+        real.clone().map(left).sum::<u32>() / real.count().max(1) as u32
+    }
+
     pub fn capacities_left(&self, pool: &Pool, unit: usize) -> impl Iterator<Item = Milli> {
         let capacities = pool.device(unit).description.capacities.iter();
         let consumed = &self.consumed[self.uses[unit].offset..];

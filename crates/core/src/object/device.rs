@@ -267,9 +267,12 @@ pub struct DeviceClass {
     pub problem: Option<Problem>,
 }
 
-/// A compiled CEL expression. The result must depend on the description alone: it is cached.
+/// What one evaluation may cost at most: a few milliseconds. Comparing ten attributes costs about 100.
+pub const MAX_EXPRESSION_COST: u64 = 50_000;
+
+/// A compiled CEL expression. The result must depend on the arguments alone: it is cached.
 pub trait Program: Send + Sync {
-    fn evaluate(&self, device: &Arc<Description>) -> Result<Attribute, Name>;
+    fn evaluate(&self, device: &Arc<Description>, cost_limit: u64) -> Result<Attribute, Name>;
 }
 
 /// Expressions with the same source are equal.

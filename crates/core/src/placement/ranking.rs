@@ -157,14 +157,13 @@ impl Rankings {
                 let estimate = claims.zip(node.spec.as_ref());
                 let estimate =
                     estimate.map(|(claims, spec)| cluster.devices.inventory.estimate(spec, claims));
-                let Estimate { copies: devices, fallbacks, gpus } =
-                    estimate.unwrap_or(Estimate { copies, ..Estimate::default() });
-                if devices == 0 {
+                let estimate = estimate.unwrap_or(Estimate { copies, ..Estimate::default() });
+                if estimate.copies == 0 {
                     return (NO_ROOM, 0);
                 }
-                let cost = self.scorer.rate(&Site::new(cluster, id, demand.compute, &gpus));
-                let penalty = penalty + fallbacks * FALLBACK_PENALTY;
-                ((u64::from(penalty) << 32) | u64::from(cost), copies.min(devices))
+                let cost = self.scorer.rate(&Site::new(cluster, id, demand.compute, &estimate));
+                let penalty = penalty + estimate.fallbacks * FALLBACK_PENALTY;
+                ((u64::from(penalty) << 32) | u64::from(cost), copies.min(estimate.copies))
             });
         }
         ranking

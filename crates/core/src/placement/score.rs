@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::devices::{WHOLE, Worth};
+use crate::devices::{Estimate, WHOLE, Worth};
 use crate::model::{Cluster, Mix, NodeId, ResourceClass};
 
 /// CPU in thousandths, memory in bytes, and accelerators of every kind.
@@ -59,6 +59,8 @@ pub struct Site<'a> {
     /// The room on each GPU, and what each of the pod's claimed GPUs or shares takes.
     rooms: &'a [u16],
     shares: &'a [u16],
+    /// What its partitions, if it asks for any, leave of their GPUs.
+    remainder: Option<u32>,
     scarcity: f32,
     mix: &'a Mix,
     worth: &'a Worth,
@@ -69,8 +71,9 @@ impl<'a> Site<'a> {
         cluster: &'a Cluster,
         id: NodeId,
         mut request: Compute,
-        shares: &'a [u16],
+        claimed: &'a Estimate,
     ) -> Self {
+        let shares = &claimed.gpus;
         let node = &cluster.nodes[id];
         let (mut allocatable, mut free) = (node.allocatable, node.free);
         let sum = |sizes: &[u16]| sizes.iter().map(|size| f32::from(*size)).sum::<f32>();
@@ -93,6 +96,7 @@ impl<'a> Site<'a> {
             request_milli,
             rooms,
             shares,
+            remainder: claimed.remainder,
             scarcity,
             mix,
             worth,
@@ -106,7 +110,7 @@ impl<'a> Site<'a> {
             let loss = |room: u16| self.worth.loss(room.into(), (*share).into());
             let open = rooms.iter_mut().filter(|room| **room >= *share);
             let best = open.min_by(|a, b| loss(**a).total_cmp(&loss(**b)));
-            // A partition's size is a mean, so it may fit where the sums say otherwise.
+            // A device that other nodes reach too is not among the rooms.
             loss(best.map_or(*share, |room| std::mem::replace(room, *room - share)))
         });
         losses.sum()
@@ -129,7 +133,13 @@ impl Scorer for Packing {
     /// Each term is in thousandths of a GPU, and weighed against filling the fullest node.
     fn rate(&self, site: &Site) -> u32 {
         const WORTH_WEIGHT: f32 = 1000.0;
-        let gaps = WORTH_WEIGHT * site.worth_lost();
+        const REMAINDER_WEIGHT: f32 = 20.0;
+        // One profile is a smaller part of a larger model, so by its worth it would go to the very
+        // GPUs that large profiles need. It takes the tightest fit, among GPUs that are not scarce.
+        let gaps = match site.remainder {
+            Some(remainder) => REMAINDER_WEIGHT * remainder as f32,
+            None => WORTH_WEIGHT * site.worth_lost(),
+        };
         if site.allocatable.gpus == 0 || site.mix.appetites.is_empty() {
             return self
                 .cost(&site.allocatable, &site.free, &site.request)
@@ -141,10 +151,11 @@ impl Scorer for Packing {
         let left = site.free_milli - site.request_milli;
         let stranded = site.stranded(&site.free.less(&site.request), left)
             - site.stranded(&site.free, site.free_milli);
-        // Taking stranded GPUs is a gain, of at most the request.
+        // Taking stranded GPUs is a gain, of at most the request. Rounded up, that is the same on
+        // every model.
         let stranding = match site.request.gpus {
             0 => 1000.0 * stranded,
-            _ => care * (stranded + site.request_milli),
+            gpus => care * (stranded + gpus as f32 * WHOLE as f32),
         };
         let crowding = 2.0 * care * site.scarcity * site.request_milli;
         // Above the cost of any node without GPUs.

@@ -288,3 +288,52 @@ fn each_broken_claim_is_reported_on_its_own_pod() {
     plan.assert_waits("unmade", "WaitingForDevices", "has not been created from its template");
     assert_eq!(plan.nodes("sound"), ["n0"]);
 }
+
+#[test]
+fn a_selector_that_is_too_costly_for_a_large_fleet_is_refused_and_stops_nothing_else() {
+    let fleet = |nodes: usize| {
+        let hosts = (0..nodes).flat_map(|node| {
+            let serial = json!({"attributes": {"serial": {"int": node}}});
+            host(&format!("n{node}"), gpus(128).map(|gpu| merged(gpu, serial.clone())))
+        });
+        let costly = ["a", "b", "c", "d", "e", "f", "g", "h"].map(|name| {
+            let patterns = format!("lists.range(20).all(i, '{name}'.matches('.'))");
+            merged(selecting(1, &format!("GPU.index > 0 || {patterns}")), json!({"name": name}))
+        });
+        let costly = json!({"requests": [{"name": "gpu", "firstAvailable": costly}]});
+        let pods =
+            [asking("costly", costly), asking("cheap", exactly(selecting(1, "GPU.index > 0")))];
+        plan(hosts.chain(pods.concat()))
+    };
+    assert_eq!(fleet(1).nodes("costly").len(), 1);
+    let large = fleet(8);
+    large.assert_waits("costly", "SchedulerError", "cost limit of 8192, its share of");
+    assert_eq!(large.nodes("cheap").len(), 1);
+}
+
+#[test]
+fn a_small_partition_spares_the_model_that_large_ones_need() {
+    let model = |name: &str, gpus: usize, total: u32| {
+        let set = |gpu: usize| format!("gpu-{gpu}");
+        let counters = |slices: u32| json!({"slices": {"value": slices}});
+        let partition = |gpu, slices| {
+            json!({
+                "name": format!("{}-{slices}g", set(gpu)),
+                "attributes": {"slices": {"int": slices}},
+                "consumesCounters": [{"counterSet": set(gpu), "counters": counters(slices)}],
+            })
+        };
+        let sets = (0..gpus).map(|gpu| json!({"name": set(gpu), "counters": counters(total)}));
+        let [node, slice] =
+            host(name, (0..gpus).flat_map(|gpu| [partition(gpu, 1), partition(gpu, total)]));
+        let node = node.allocatable("cpu", 1000).allocatable("memory", "10Ti");
+        [node, slice.spec(json!({"sharedCounters": sets.collect::<Value>()}))]
+    };
+    let [template, large] = asking("large", exactly(selecting(1, "GPU.slices == 7")));
+    let large = [template, job("large", 36, large)];
+    let small = asking("small", exactly(selecting(1, "GPU.slices == 1")));
+    let late = json!({"metadata": {"creationTimestamp": "2100-01-01T00:00:00Z"}});
+    let small = small.map(|object| object.with(late.clone()));
+    let plan = plan([model("a100", 37, 7), model("a30", 20, 4), large, small].concat());
+    assert_eq!(plan.nodes("small"), ["a30"]);
+}

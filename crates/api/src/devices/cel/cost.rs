@@ -7,10 +7,9 @@ use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
 use cel::common::types::{CelBytes, CelInt, CelList, CelMap, CelOptional, CelString};
 use cel::common::value::{CowVal, Val};
 use cel::{ExecutionError, IdedExpr};
+use windlass_core::object::MAX_EXPRESSION_COST;
 
 pub(super) const CHARGE: &str = "@charge";
-/// A few milliseconds. A selector that compares ten attributes costs about 100.
-const BUDGET: u64 = 50_000;
 /// In elements, or quarters of a string's bytes. It keeps quadratic functions short.
 pub(super) const MAX_WEIGHT: u64 = 2_048;
 /// Compiling a regular expression.
@@ -19,16 +18,26 @@ const PATTERN_COST: i64 = 500;
 const MAX_DEPTH: usize = 100;
 
 thread_local! {
-    static SPENT: Cell<u64> = const { Cell::new(0) };
+    /// `None` once the limit is exceeded.
+    static LEFT: Cell<Option<u64>> = const { Cell::new(None) };
 }
 
 /// `||` and `&&` absorb errors, so the budget is checked again at the end.
-pub(super) fn measure<T>(evaluate: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
-    SPENT.set(0);
+pub(super) fn measure<T>(
+    limit: u64,
+    evaluate: impl FnOnce() -> Result<T, String>,
+) -> Result<T, String> {
+    LEFT.set(Some(limit));
     let result = evaluate();
-    match SPENT.get() > BUDGET {
-        true => Err(format!("it exceeds the cost limit of {BUDGET}")),
-        false => result,
+    match LEFT.get() {
+        Some(_) => result,
+        None if limit == MAX_EXPRESSION_COST => {
+            Err(format!("it exceeds the cost limit of {limit}"))
+        }
+        None => Err(format!(
+            "it exceeds the cost limit of {limit}, its share of what a pod's expressions may cost \
+             on all of the cluster's devices; use simpler or fewer expressions"
+        )),
     }
 }
 
@@ -37,11 +46,9 @@ pub(super) fn charge<'b, 'v>(
 ) -> Result<CowVal<'b, 'v>, ExecutionError> {
     let fee = arguments[1].downcast_ref::<CelInt>().map_or(0, |fee| fee.inner().unsigned_abs());
     let weight = weight(arguments[0].as_ref());
-    SPENT.set(SPENT.get() + if weight > MAX_WEIGHT { BUDGET + 1 } else { fee + weight });
-    match SPENT.get() > BUDGET {
-        true => Err(ExecutionError::Interrupted),
-        false => Ok(arguments.swap_remove(0)),
-    }
+    let left = LEFT.get().filter(|_| weight <= MAX_WEIGHT);
+    LEFT.set(left.and_then(|left| left.checked_sub(fee + weight)));
+    LEFT.get().map(|_| arguments.swap_remove(0)).ok_or(ExecutionError::Interrupted)
 }
 
 fn weight(value: &dyn Val) -> u64 {

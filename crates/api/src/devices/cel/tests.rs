@@ -1,4 +1,4 @@
-use windlass_core::object::{Capacity, Scalar};
+use windlass_core::object::{Capacity, MAX_EXPRESSION_COST, Scalar};
 
 use super::*;
 
@@ -18,7 +18,10 @@ fn evaluate(source: &str) -> Result<Attribute, String> {
     };
     let source = source.replace("ATTRIBUTES", "device.attributes['gpu.example.com']");
     let source = source.replace("MEMORY", "device.capacity['gpu.example.com'].memory");
-    compile(&source)?.program.evaluate(&device.into()).map_err(|error| error.to_string())
+    compile(&source)?
+        .program
+        .evaluate(&device.into(), MAX_EXPRESSION_COST)
+        .map_err(|error| error.to_string())
 }
 
 #[track_caller]

@@ -1,8 +1,9 @@
 //! Which of a node's devices each request could use, taken alone.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::search::{Candidate, Values, Want};
@@ -25,6 +26,7 @@ pub(super) struct View<'a> {
     pub devices: Vec<(usize, usize)>,
     /// Every claim's constraints, with the claim.
     pub rules: Vec<(usize, &'a DeviceConstraint)>,
+    cost_limit: OnceCell<u64>,
 }
 
 /// One alternative, and its devices.
@@ -60,7 +62,15 @@ impl<'a> View<'a> {
         }
         let rules = claims.iter().enumerate();
         let rules = rules.flat_map(|(at, claim)| claim.constraints.iter().map(move |c| (at, c)));
-        Self { inventory, node, claims, pools, devices, rules: rules.collect() }
+        Self {
+            inventory,
+            node,
+            claims,
+            pools,
+            devices,
+            rules: rules.collect(),
+            cost_limit: OnceCell::new(),
+        }
     }
 
     pub fn pool(&self, device: usize) -> &'a Pool {
@@ -83,6 +93,16 @@ impl<'a> View<'a> {
     /// The thousandths of a physical device that a candidate takes.
     pub fn size(&self, candidate: &Candidate) -> u32 {
         self.pool(candidate.device).size(self.devices[candidate.device].1, &candidate.take)
+    }
+
+    /// The free thousandths of the fullest counter set that any of the candidates draws on.
+    pub fn least_room(&self, candidates: &[Candidate]) -> Option<u32> {
+        let siblings = candidates.chunk_by(|a, b| self.family(a.device) == self.family(b.device));
+        let rooms = siblings.filter_map(|siblings| {
+            let pool = self.pool(siblings[0].device);
+            Some(pool.tally.set_room(pool, self.unit(siblings[0].device).sets.first()?.0))
+        });
+        rooms.min()
     }
 
     /// How many more times a candidate can be given.
@@ -203,9 +223,10 @@ impl<'a> View<'a> {
         let description = &self.device(device).description;
         let wants_all = alternative.count.is_none();
         let out_of_use = !alternative.admin && pool.tally.is_taken_whole(index);
-        let selected = self
-            .selects(&class.selectors, device)
-            .and_then(|selected| Ok(selected && self.selects(&alternative.selectors, device)?));
+        let class_limit = self.inventory.verdicts.cost_limit(class.selectors.len());
+        let selected = self.selects(&class.selectors, device, class_limit).and_then(|selected| {
+            Ok(selected && self.selects(&alternative.selectors, device, self.cost_limit())?)
+        });
         if selected == Ok(false) {
             return Ok(());
         }
@@ -239,9 +260,21 @@ impl<'a> View<'a> {
         Ok(())
     }
 
-    fn selects(&self, selectors: &[Expression], device: usize) -> Result<bool, String> {
+    /// For each of the claims' own expressions.
+    fn cost_limit(&self) -> u64 {
+        *self.cost_limit.get_or_init(|| {
+            let requests = self.claims.iter().flat_map(|claim| &claim.requests);
+            let expressions = requests.flat_map(|request| &request.alternatives).flat_map(|each| {
+                each.selectors.iter().chain(each.derived.iter().map(|(_, expression)| expression))
+            });
+            self.inventory.verdicts.cost_limit(expressions.collect::<FxHashSet<_>>().len())
+        })
+    }
+
+    fn selects(&self, selectors: &[Expression], device: usize, limit: u64) -> Result<bool, String> {
+        let description = self.unit(device).description;
         for selector in selectors {
-            let verdict = self.inventory.verdicts.selects(selector, self.unit(device).description);
+            let verdict = self.inventory.verdicts.selects(selector, description, limit);
             if !verdict.map_err(|error| self.failure(selector, device, &error))? {
                 return Ok(false);
             }
@@ -259,8 +292,9 @@ impl<'a> View<'a> {
     ) -> Result<Values, String> {
         let derived = alternative.derived.iter().find(|(derived, _)| derived == name);
         let derived = derived.map(|(_, expression)| {
+            let description = self.unit(device).description;
             let result =
-                self.inventory.verdicts.evaluate(expression, self.unit(device).description);
+                self.inventory.verdicts.evaluate(expression, description, self.cost_limit());
             result.map_err(|error| {
                 let failure = self.failure(expression, device, &error);
                 format!("request {}: derived attribute {name}: {failure}", alternative.name)

@@ -103,6 +103,8 @@ pub struct Estimate {
     pub fallbacks: u32,
     /// The thousandths of a GPU that each requested GPU, share or partition takes.
     pub gpus: SmallVec<[u16; 8]>,
+    /// If partitions are asked for: the thousandths that they leave of the fullest GPUs that offer them.
+    pub remainder: Option<u32>,
 }
 
 /// What several nodes have for one request. For a list, all but `copies` is of its last alternative.
@@ -178,6 +180,9 @@ impl Inventory {
             {
                 let size = view.size(candidate).min(u16::MAX.into()) as u16;
                 estimate.gpus.extend(std::iter::repeat_n(size, want.count.min(MAX_CLAIM_DEVICES)));
+                if let Some(room) = view.least_room(&want.candidates) {
+                    *estimate.remainder.get_or_insert(0) += room.saturating_sub(size.into());
+                }
             }
         }
         estimate
