@@ -97,6 +97,10 @@ impl Case {
         self.subject = change(&mut self.dice, self.subject.clone());
     }
 
+    pub fn label_namespace(&mut self, key: &str, value: &str) {
+        self.others[0] = self.others[0].clone().label(key, value);
+    }
+
     pub fn each_node(&mut self, mut change: impl FnMut(&mut Dice, Object) -> Object) {
         self.nodes = self.nodes.drain(..).map(|node| change(&mut self.dice, node)).collect();
     }
@@ -149,21 +153,26 @@ impl Case {
         }
     }
 
-    fn objects(&self) -> impl Iterator<Item = &Object> {
-        self.nodes.iter().chain(&self.others).chain([&self.subject])
+    fn surroundings(&self) -> impl Iterator<Item = &Object> {
+        self.nodes.iter().chain(&self.others)
     }
 }
 
-pub async fn create(cluster: &Cluster, cases: &[Case]) -> Result<()> {
-    let objects = cases.iter().flat_map(Case::objects).cloned();
+pub async fn create_surroundings(cluster: &Cluster, cases: &[Case]) -> Result<()> {
+    let objects = cases.iter().flat_map(Case::surroundings).cloned();
     let (namespaced, global): (Vec<_>, Vec<_>) =
         objects.partition(|it| it["metadata"].get("namespace").is_some());
     cluster.create_unordered(global).await?;
     cluster.create_unordered(namespaced).await?;
+    for object in cases.iter().flat_map(|case| &case.terminating) {
+        cluster.delete(object).await?;
+    }
+    Ok(())
+}
+
+pub async fn create_subjects(cluster: &Cluster, cases: &[Case]) -> Result<()> {
+    cluster.create_unordered(cases.iter().map(|case| case.subject.clone())).await?;
     for case in cases {
-        for object in &case.terminating {
-            cluster.delete(object).await?;
-        }
         for object in &case.owned {
             let uid = &cluster.get(&case.subject).await?["metadata"]["uid"];
             let owner = json!({
@@ -189,6 +198,8 @@ impl fmt::Display for Case {
             "# {} {:?}; terminating: {terminating:?}; owned: {owned:?}",
             self.name, self.filters
         )?;
-        self.objects().try_for_each(|object| writeln!(formatter, "--- {object}"))
+        self.surroundings()
+            .chain([&self.subject])
+            .try_for_each(|object| writeln!(formatter, "--- {object}"))
     }
 }

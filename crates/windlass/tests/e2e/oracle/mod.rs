@@ -4,13 +4,16 @@
 //! and kube-scheduler each get a copy of it, and what they do is their answer.
 
 mod case;
+mod devices;
 mod neighbours;
 mod nodes;
 mod resources;
 mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::convert::identity;
 use std::env;
+use std::iter::repeat_with;
 use std::process::Command;
 
 use anyhow::{Context, ensure};
@@ -19,83 +22,124 @@ use crate::support::*;
 use case::{Case, SUBJECT};
 
 /// Adds one kind of constraint, at random, to a case whose pod would fit without it.
-type Filter = (&'static str, fn(&mut Case));
+type Filter<Draft = Case> = (&'static str, fn(&mut Draft));
 
-/// A combined case takes at most one filter from each group.
-const GROUPS: [&[Filter]; 8] = [
-    resources::FILTERS,
-    nodes::LABEL_FILTERS,
-    nodes::TAINT_FILTERS,
-    nodes::OTHER_FILTERS,
-    neighbours::AFFINITY_FILTERS,
-    neighbours::ANTI_AFFINITY_FILTERS,
-    neighbours::SPREAD_FILTERS,
-    volumes::FILTERS,
-];
-const CASES_PER_FILTER: usize = 16;
-const COMBINED_CASES: usize = 100;
+struct Suite<Draft: 'static> {
+    /// A combined case takes at most one filter from each group.
+    groups: &'static [&'static [Filter<Draft>]],
+    /// Pairs of filters that no case combines.
+    apart: &'static [[&'static str; 2]],
+    cases_per_filter: usize,
+    combined_cases: usize,
+    start: fn(Case) -> Draft,
+    finish: fn(Draft) -> Case,
+    dra_gates: bool,
+}
 
 #[tokio::test]
 async fn windlass_and_kube_scheduler_agree_on_whether_a_lone_pod_fits() -> Result<()> {
-    let setting = |name, default| env::var(name).map_or(Ok(default), |text| text.parse::<u64>());
-    let (first, rounds) =
-        (setting("WINDLASS_ORACLE_SEED", 1)?, setting("WINDLASS_ORACLE_ROUNDS", 1)?);
-    let mut seen = BTreeSet::new();
-    for seed in first..first + rounds {
-        let cases = generate(seed);
-        let fits = compare(&cases).await.with_context(|| format!("with seed {seed}"))?;
-        println!("seed {seed}: agreed on {} cases, of which {} fit", cases.len(), fits.len());
-        seen.extend(cases.iter().map(|case| (case.filters.clone(), fits.contains(&case.name))));
-    }
-    for (filter, _) in GROUPS.concat() {
-        assert!(seen.contains(&(vec![filter], true)), "no case passed {filter:?}");
-        assert!(seen.contains(&(vec![filter], false)), "no case was blocked by {filter:?}");
-    }
-    Ok(())
+    let suite = Suite {
+        groups: &[
+            resources::FILTERS,
+            nodes::LABEL_FILTERS,
+            nodes::TAINT_FILTERS,
+            nodes::OTHER_FILTERS,
+            neighbours::AFFINITY_FILTERS,
+            neighbours::ANTI_AFFINITY_FILTERS,
+            neighbours::SPREAD_FILTERS,
+            volumes::FILTERS,
+        ],
+        apart: &[],
+        cases_per_filter: 16,
+        combined_cases: 100,
+        start: identity,
+        finish: identity,
+        dra_gates: false,
+    };
+    suite.run().await
 }
 
-fn generate(seed: u64) -> Vec<Case> {
-    let mut random = fastrand::Rng::with_seed(seed);
-    let mut recipes: Vec<_> =
-        GROUPS.concat().repeat(CASES_PER_FILTER).into_iter().map(|it| vec![it]).collect();
-    for _ in 0..COMBINED_CASES {
-        let groups = random.choose_multiple(GROUPS, 3);
-        recipes.push(groups.iter().map(|group| group[random.usize(..group.len())]).collect());
-    }
-    let build = |(index, recipe): (usize, Vec<Filter>)| {
-        let mut case = Case::new(format!("c{index}"), random.fork());
-        for (name, apply) in recipe {
-            case.filters.push(name);
-            apply(&mut case);
+#[tokio::test]
+async fn windlass_and_kube_scheduler_agree_on_whether_a_pod_gets_its_devices() -> Result<()> {
+    devices::SUITE.run().await
+}
+
+impl<Draft> Suite<Draft> {
+    async fn run(&self) -> Result<()> {
+        let setting =
+            |name, default| env::var(name).map_or(Ok(default), |text| text.parse::<u64>());
+        let (first, rounds) =
+            (setting("WINDLASS_ORACLE_SEED", 1)?, setting("WINDLASS_ORACLE_ROUNDS", 1)?);
+        let options = Options { dra_gates: self.dra_gates, ..Options::default() };
+        let mut seen = BTreeSet::new();
+        for seed in first..first + rounds {
+            let cases = self.generate(seed);
+            let fits =
+                compare(&cases, &options).await.with_context(|| format!("with seed {seed}"))?;
+            println!("seed {seed}: agreed on {} cases, of which {} fit", cases.len(), fits.len());
+            seen.extend(cases.iter().map(|case| (case.filters.clone(), fits.contains(&case.name))));
         }
-        case
-    };
-    recipes.into_iter().enumerate().map(build).collect()
+        for (filter, _) in self.groups.concat() {
+            assert!(seen.contains(&(vec![filter], true)), "no case passed {filter:?}");
+            assert!(seen.contains(&(vec![filter], false)), "no case was blocked by {filter:?}");
+        }
+        Ok(())
+    }
+
+    fn generate(&self, seed: u64) -> Vec<Case> {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let alone = self.groups.concat().repeat(self.cases_per_filter);
+        let mut recipes: Vec<_> = alone.into_iter().map(|it| vec![it]).collect();
+        let combine = || {
+            let groups = random.choose_multiple(self.groups, 3);
+            groups.iter().map(|group| group[random.usize(..group.len())]).collect::<Vec<_>>()
+        };
+        let is_allowed = |recipe: &Vec<Filter<Draft>>| {
+            let has = |filter: &&str| recipe.iter().any(|(name, _)| name == filter);
+            !self.apart.iter().any(|pair| pair.iter().all(has))
+        };
+        recipes.extend(repeat_with(combine).filter(is_allowed).take(self.combined_cases));
+        let build = |(index, recipe): (usize, Vec<Filter<Draft>>)| {
+            let mut case = Case::new(format!("c{index}"), random.fork());
+            case.filters.extend(recipe.iter().map(|(name, _)| name));
+            let mut draft = (self.start)(case);
+            recipe.iter().for_each(|(_, apply)| apply(&mut draft));
+            (self.finish)(draft)
+        };
+        recipes.into_iter().enumerate().map(build).collect()
+    }
 }
 
 /// For each case, what was chosen for its pod or why nothing was.
 type Verdicts = BTreeMap<String, Result<String, String>>;
 
 /// Returns the cases whose pods fit.
-async fn compare(cases: &[Case]) -> Result<BTreeSet<String>> {
+async fn compare(cases: &[Case], options: &Options) -> Result<BTreeSet<String>> {
     let saved = tempfile::tempdir()?;
-    let plane = ControlPlane::start().await?;
-    case::create(&plane, cases).await?;
+    let plane = ControlPlane::start_with(options.clone()).await?;
+    // With the DRA gates on, kube-scheduler begins before it knows every device.
+    let (early, late): (&[Case], &[Case]) =
+        if options.dra_gates { (&[], cases) } else { (cases, &[]) };
+    case::create_surroundings(&plane, cases).await?;
+    case::create_subjects(&plane, early).await?;
     plane.save(saved.path()).await?;
     let copy = || {
-        ControlPlane::start_with(Options {
-            restore: Some(saved.path().into()),
-            ..Options::default()
-        })
+        ControlPlane::start_with(Options { restore: Some(saved.path().into()), ..options.clone() })
     };
 
     let expected = {
         let plane = copy().await?;
-        let _scheduler = plane.start_kube_scheduler("windlass")?;
+        let scheduler = plane.start_kube_scheduler("windlass")?;
+        if options.dra_gates {
+            devices::wait_until_known(&plane).await?;
+        }
+        case::create_subjects(&plane, late).await?;
         // Judging its choices too shows that the checker does not cry wolf.
-        outcome(&plane, cases).await.context("with kube-scheduler")?
+        let verdicts = outcome(&plane, cases).await;
+        verdicts.with_context(|| format!("with kube-scheduler:\n{}", scheduler.log_tail(20)))?
     };
     let plane = copy().await?;
+    case::create_subjects(&plane, late).await?;
     ensure_agreement(cases, &plan(&plane)?, &expected).context("with windlass plan")?;
     let _windlass = run(&plane)?;
     ensure_agreement(cases, &outcome(&plane, cases).await?, &expected)
@@ -135,13 +179,18 @@ fn plan(cluster: &Cluster) -> Result<Verdicts> {
 /// Waits until a running scheduler has judged every case, and checks the nodes that it chose.
 async fn outcome(cluster: &Cluster, cases: &[Case]) -> Result<Verdicts> {
     let mut previous = Verdicts::new();
-    until("every case is judged and nothing changes", async || {
+    let waited = until("every case is judged and nothing changes", async || {
         let latest = verdicts(cluster).await?;
         let settled = latest.len() == cases.len() && latest == previous;
         previous = latest;
         Ok(settled.then_some(()))
     })
-    .await?;
+    .await;
+    waited.with_context(|| {
+        let unjudged = cases.iter().filter(|case| !previous.contains_key(&case.name));
+        let unjudged: Vec<_> = unjudged.map(|case| (&case.name, &case.filters)).collect();
+        format!("{} cases are not judged: {unjudged:?}", unjudged.len())
+    })?;
     checker::check(cluster).await?;
     Ok(previous)
 }
