@@ -23,6 +23,13 @@ pub const STARTED_WITH: &str = "windlass.dev/started-with";
 pub const DELETED_SUCCESSES: &str = "windlass.dev/deleted-successes";
 /// The queue that a pod was charged to when it was bound.
 pub const CHARGED_TO: &str = "windlass.dev/charged-to";
+/// On a Node, when its cloud takes it back. On a pod, by when it should have checkpointed.
+pub const RECLAIM_AT: &str = "windlass.dev/reclaim-at";
+/// On a Node whose cloud thinks a reclaim likely.
+pub const RECLAIM_RISK: &str = "windlass.dev/reclaim-risk";
+pub const SPOT: &str = "windlass.dev/spot";
+pub const ON_DEMAND_MINIMUM: &str = "windlass.dev/on-demand-minimum";
+pub const SPOT_SPARE: &str = "windlass.dev/spot-spare";
 /// On a Node, followed by the name of a quarantined device.
 pub const QUARANTINE_PREFIX: &str = "quarantine.windlass.dev/";
 /// On a Node: the reports of unhealthy devices that have been acted on.
@@ -46,6 +53,9 @@ pub(crate) const DEFAULT_CLASS: [&str; 2] = [
 pub(crate) const MIRROR: &str = "kubernetes.io/config.mirror";
 pub(crate) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub(crate) const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub(crate) const SAFE_VOLUMES: &str =
+    "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+pub(crate) const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 pub const COSCHEDULING_GROUP: &str = "scheduling.x-k8s.io/pod-group";
 pub(crate) const TEMPLATE_HASH: &str = "pod-template-hash";
 pub(crate) const REVISION_HASH: &str = "controller-revision-hash";
@@ -58,6 +68,7 @@ pub(crate) fn is_read_annotation(key: &str) -> bool {
         || key.starts_with(QUARANTINE_PREFIX)
         || key == crate::devices::EXTENDED_CLAIM
         || OTHERS.contains(&key)
+        || [SAFE_VOLUMES, SCALE_DOWN_DISABLED].contains(&key)
         || DEFAULT_CLASS.contains(&key)
         || DECLARED.iter().chain(&INFERRED).any(|format| format.annotations.contains(&key))
 }

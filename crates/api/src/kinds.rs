@@ -4,7 +4,9 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use windlass_core::object::{Group, GroupKind, Key, Kind, Name, Object, Policy, Problem};
+use windlass_core::object::{
+    Group, GroupKind, Key, Kind, Name, NodePolicy, Object, Policy, Problem,
+};
 
 use crate::formats::{
     apps, coscheduling, grove, jobset, kai, kubeflow, leader_worker_set as lws, ray, volcano,
@@ -89,6 +91,12 @@ kinds! {
         |it: wire::CompositePodGroup, _| Object::Group(translate::composite_pod_group(it));
     "Queue" "queues" in "windlass.dev" ["v1alpha1"], GLOBAL, OPTIONAL:
         Kind::Queue, |it: crd::queue::Queue, _| Object::Queue(it.translate());
+    "NodeGroup" "nodegroups" in "windlass.dev" ["v1alpha1"], GLOBAL, OPTIONAL: Kind::NodeGroup,
+        |it: crd::node_group::NodeGroup, _| Object::NodeGroup(Box::new(it.translate()));
+    "NodePolicy" "nodepolicies" in "windlass.dev" ["v1alpha1"], GLOBAL, OPTIONAL:
+        Kind::NodePolicy, |it: crd::node_policy::NodePolicy, _| Object::NodePolicy(it.translate());
+    "DaemonSet" "daemonsets" in "apps" ["v1"], NAMESPACED, BUILT_IN: Kind::DaemonSet,
+        |it: wire::PodSource, _| Object::DaemonSet(Box::new(crate::workload::daemon_set(it)));
     "PodDisruptionBudget" "poddisruptionbudgets" in "policy" ["v1"], NAMESPACED, BUILT_IN:
         Kind::DisruptionBudget, |it: budget::PodDisruptionBudget, _|
         Object::DisruptionBudget(budget::disruption_budget(it));
@@ -177,6 +185,7 @@ impl KindInfo {
     pub fn is_dispensable(&self) -> bool {
         use GroupKind::{Coscheduling, Foreign, Owner};
         matches!(self.kind, Kind::Group(Coscheduling | Foreign(_) | Owner(_)))
+            || self.kind.is_about_node_groups()
     }
 
     /// Translates one object as the API server sent it. A malformed pod, group or queue comes
@@ -225,6 +234,17 @@ impl KindInfo {
                 queue.terms.problem = Some(cause.into());
                 Object::Queue(queue)
             }
+            Kind::NodeGroup if !key.name.is_empty() => {
+                let mut group = crd::node_group::NodeGroup::salvage(&whole);
+                group.problem.get_or_insert(cause);
+                Object::NodeGroup(Box::new(group.translate()))
+            }
+            // A cap that cannot be read must not let more be bought.
+            Kind::NodePolicy if !key.name.is_empty() => Object::NodePolicy(NodePolicy {
+                name: key.name,
+                paused: true,
+                ..Default::default()
+            }),
             _ => return Err(Malformed { key, version, cause }),
         };
         Ok(Decoded { object, version })
@@ -232,7 +252,7 @@ impl KindInfo {
 }
 
 /// Decodes a mapping without those of its fields that are malformed.
-fn readable_fields<T: for<'de> Deserialize<'de> + Default>(mapping: &Value) -> T {
+pub(crate) fn readable_fields<T: for<'de> Deserialize<'de> + Default>(mapping: &Value) -> T {
     let fields = mapping.as_object().into_iter().flatten().map(|(k, v)| (k.clone(), v.clone()));
     let readable = fields.filter(|field| T::deserialize(Value::from_iter([field.clone()])).is_ok());
     T::deserialize(readable.collect::<Value>()).unwrap_or_default()

@@ -113,6 +113,7 @@ async fn needed(server: &Server, options: &Options) -> Result<Vec<Permission>, E
     let mut needed = Vec::new();
     for (info, resource) in discover_all(server).await? {
         let of_actions = match options.runs(Controller::Scheduler) {
+            _ if info.kind.is_about_node_groups() => continue,
             true => needed_by_actions(info.kind, &options.peers),
             false if options.watches(info.kind) => &[],
             false => continue,

@@ -4,7 +4,7 @@ use serde_json::Value;
 use tracing::warn;
 use windlass_api::manifest::Document;
 use windlass_api::{Translator, import};
-use windlass_core::object::Object;
+use windlass_core::object::{Kind, Object};
 
 use crate::discovery::discover_all;
 use crate::list::Source;
@@ -23,11 +23,20 @@ pub async fn read_cluster(
     let sources =
         kinds.iter().map(|&(info, resource)| Source { server, translator, info, resource });
     let lists = join_all(sources.map(read_all)).await;
+    let mut firsts = lists.iter().flatten().filter_map(|list| list.first());
+    let has_node_groups = firsts.any(|object| matches!(object, Object::NodeGroup(_)));
     let (mut objects, mut missing) = (Vec::new(), Vec::new());
     for (&(info, resource), list) in kinds.iter().zip(lists) {
         match list {
             Ok(list) => objects.extend(list),
             Err(failure) => match failure.code() {
+                // They only matter to node groups.
+                Some(403) if info.kind == Kind::DaemonSet && !has_node_groups => {}
+                Some(403) if info.kind.is_about_node_groups() => {
+                    warn!(
+                        "not allowed to read {resource}, so node groups are not shown as they are"
+                    );
+                }
                 Some(403) if info.is_dispensable() => warn!("{}", doing_without(resource)),
                 Some(403) => missing.push(Permission::new("list", resource)),
                 Some(404) if info.optional => {}

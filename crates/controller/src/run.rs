@@ -41,7 +41,7 @@ impl Options {
 
     /// Without the scheduler the engine stays empty, and only the pod index is fed.
     pub(crate) fn watches(&self, kind: Kind) -> bool {
-        self.runs(Controller::Scheduler) || kind == Kind::Pod
+        self.runs(Controller::Scheduler) && !kind.is_about_node_groups() || kind == Kind::Pod
     }
 }
 

@@ -38,8 +38,11 @@ pub(crate) async fn serve(
     settings.repair_grace = options.release_after.or(settings.repair_grace);
     let translator = Translator::new(&options.scheduler_names).with_peers(options.peers.clone());
     let schedules = options.runs(Controller::Scheduler);
-    let lists =
-        KINDS.iter().filter(|_| schedules).map(|info| Event::ListStarted(info.kind)).collect();
+    let lists = KINDS
+        .iter()
+        .filter(|info| schedules && options.watches(info.kind))
+        .map(|info| Event::ListStarted(info.kind))
+        .collect();
     let (engine, mut outputs) = engine_thread::spawn(Engine::new(settings), lists);
     let served = Arc::new(Served::default());
     let executor = Arc::new(Executor {

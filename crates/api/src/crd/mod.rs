@@ -1,5 +1,8 @@
 //! Our own kinds. Their CustomResourceDefinitions are generated from the types that read them.
 
+pub mod node_group;
+pub mod node_policy;
+mod price;
 pub mod queue;
 pub mod scaler;
 
@@ -9,6 +12,9 @@ use schemars::transform::RecursiveTransform;
 use serde_json::{Value, json};
 use windlass_core::object::Kind;
 
+use self::node_group::{NodeGroupSpec, NodeGroupStatus};
+use self::node_policy::{NodePolicySpec, NodePolicyStatus};
+pub use self::price::Price;
 use crate::KindInfo;
 
 pub const VERSION: &str = "v1alpha1";
@@ -18,6 +24,8 @@ pub fn definitions() -> Vec<Value> {
     let scaler = custom::<scaler::ScalerSpec, scaler::ScalerStatus>;
     vec![
         definition::<queue::QueueSpec, queue::QueueStatus>(Kind::Queue, queue::COLUMNS),
+        definition::<NodeGroupSpec, NodeGroupStatus>(Kind::NodeGroup, node_group::COLUMNS),
+        definition::<NodePolicySpec, NodePolicyStatus>(Kind::NodePolicy, node_policy::COLUMNS),
         scaler(scaler::KIND, scaler::PLURAL, true, scaler::COLUMNS),
     ]
 }

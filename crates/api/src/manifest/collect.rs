@@ -12,6 +12,7 @@ use super::admission::requests_from_limits;
 use super::document::AN_OBJECT;
 use super::operated::{self, Expansion};
 use super::{Dated, Document, Error, Manifests, Options, Piece, budgets, volumes};
+use crate::crd::node_group::NodeGroup;
 use crate::formats::{kueue, volcano};
 use crate::kinds::Parsed;
 use crate::translate::budget::{BudgetSpec, PodDisruptionBudget};
@@ -288,6 +289,7 @@ impl<'a> Collector<'a> {
         if let Some(item) = self.untyped.pop() {
             self.add_document(item)?;
         }
+        self.settle_rivals();
         for stage in std::mem::take(&mut self.objects) {
             let dated = match stage {
                 Stage::Translated(dated) => *dated,
@@ -300,6 +302,7 @@ impl<'a> Collector<'a> {
         }
         operated::add_missing(std::mem::take(&mut self.expansions), &mut self.result);
         self.admit_workloads();
+        self.add_daemon_sets();
         self.settle_budgets();
         self.add_namespaces();
         let objects = &mut self.result.objects;
@@ -386,6 +389,25 @@ impl<'a> Collector<'a> {
                 _ => {}
             }
         }
+    }
+
+    fn settle_rivals(&mut self) {
+        let groups = self.objects.iter_mut().filter_map(|stage| match stage {
+            Stage::Parsed(parsed) => (&mut **parsed as &mut dyn Any).downcast_mut::<NodeGroup>(),
+            Stage::Translated(_) => None,
+        });
+        let mut groups: Vec<_> = groups.collect();
+        for index in 0..groups.len() {
+            groups[index].problem = groups[index].rivalry(groups.iter().map(|group| &**group));
+        }
+    }
+
+    fn add_daemon_sets(&mut self) {
+        let Manifests { workloads, objects, .. } = &mut self.result;
+        objects.extend(workloads.iter().filter_map(|workload| {
+            let object = Object::DaemonSet(Box::new(workload.daemon_set()?));
+            Some(Dated { created: workload.metadata.created(), ..undated(object) })
+        }));
     }
 
     fn settle_budgets(&mut self) {

@@ -3,7 +3,9 @@
 
 pub mod budget;
 mod group;
+mod machine;
 mod membership;
+mod mooring;
 mod neighbours;
 mod node;
 mod pod;
@@ -15,6 +17,7 @@ pub(crate) mod terms;
 
 pub(crate) use group::{check_size, group};
 pub use group::{composite_pod_group, pod_group};
+pub use machine::is_startup_taint;
 pub(crate) use node::node_rules;
 pub use node::{namespace, node};
 pub(crate) use pod::deployment_of;
@@ -31,6 +34,8 @@ use std::sync::Arc;
 use windlass_core::object::{Name, Problem};
 
 use crate::formats::Peers;
+
+const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
 /// Knows which pods are ours. The default takes every pod.
 #[derive(Clone, Debug, Default)]
@@ -50,7 +55,7 @@ impl Translator {
     }
 
     fn serves(&self, scheduler_name: &str) -> bool {
-        let name = if scheduler_name.is_empty() { "default-scheduler" } else { scheduler_name };
+        let name = if scheduler_name.is_empty() { DEFAULT_SCHEDULER } else { scheduler_name };
         self.scheduler_names.is_empty() || self.scheduler_names.iter().any(|ours| ours == name)
     }
 }

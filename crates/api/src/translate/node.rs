@@ -29,6 +29,7 @@ pub fn node(node: &wire::Node) -> Node {
         allocatable: resources(&node.status.allocatable),
         features: node.status.declared_features.clone(),
         quarantine: crate::devices::health::quarantine(&node.metadata),
+        machine: Box::new(super::machine::machine(node)),
         ..Node::default()
     }
 }

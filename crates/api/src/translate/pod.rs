@@ -28,6 +28,7 @@ impl Translator {
             volumes: pod_volumes(pod),
             claims: crate::devices::pod_claims(pod, &mut problems),
         };
+        let mooring = super::mooring::mooring(pod, &mut problems);
         Pod {
             key: metadata.key(),
             uid: metadata.uid.clone(),
@@ -47,7 +48,7 @@ impl Translator {
             gated: !spec.scheduling_gates.is_empty(),
             terminating: metadata.deletion_timestamp.is_some(),
             protected: is_protected(metadata),
-            mooring: Default::default(),
+            mooring,
             health: crate::devices::health::reports(status),
             reported: Condition::find(&status.conditions, "PodScheduled")
                 .filter(|scheduled| !scheduled.holds())
@@ -92,5 +93,5 @@ pub(crate) fn deployment_of(pod: &Meta) -> Option<&str> {
 fn is_protected(pod: &Meta) -> bool {
     is_part_of_node(pod)
         || pod.annotations.text(keys::DO_NOT_DISRUPT).is_some_and(|value| value != "false")
-        || pod.annotations.text(keys::SAFE_TO_EVICT) == Some("false")
+        || matches!(pod.annotations.text(keys::SAFE_TO_EVICT), Some("false" | "on-completion"))
 }

@@ -13,6 +13,8 @@ wire! {
     pub struct NodeSpec {
         pub taints: Vec<Taint>,
         pub unschedulable: bool,
+        #[serde(rename = "providerID")]
+        pub provider_id: Name,
     }
 
     pub struct Taint {
@@ -26,6 +28,12 @@ wire! {
         pub allocatable: Amounts,
         pub conditions: Vec<Condition>,
         pub declared_features: Option<Vec<Name>>,
+        pub node_info: NodeInfo,
+    }
+
+    pub struct NodeInfo {
+        #[serde(rename = "bootID")]
+        pub boot_id: Name,
     }
 }
 

@@ -76,6 +76,7 @@ wire! {
 
     pub struct PodStatus {
         pub phase: String,
+        pub reason: String,
         pub nominated_node_name: Name,
         pub resource_claim_statuses: Vec<ClaimEntry>,
         pub extended_resource_claim_status: ClaimEntry,

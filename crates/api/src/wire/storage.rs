@@ -63,6 +63,14 @@ with_disks! {
         pub ephemeral: Option<Box<EphemeralSource>>,
         pub iscsi: Option<Box<Disk>>,
         pub rbd: Option<Box<Disk>>,
+        pub host_path: Option<super::Present>,
+        pub empty_dir: Option<Box<EmptyDir>>,
+    }
+}
+
+wire! {
+    pub struct EmptyDir {
+        pub medium: String,
     }
 }
 

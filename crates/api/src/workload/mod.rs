@@ -2,11 +2,13 @@
 //! them once, and the simulator's controllers over time.
 
 mod adopt;
+mod daemon;
 mod expand;
 pub(crate) mod operators;
 mod stamp;
 
 pub use adopt::adopt;
+pub(crate) use daemon::daemon_set;
 pub use expand::{MOST_PODS, TooManyPods, expand, target_node};
 pub use stamp::{Slot, Stamped};
 

@@ -1,6 +1,8 @@
 //! Translation, the manifest reader and workloads, through the crate's public surface.
 
 mod defaults;
+mod machines;
+mod node_groups;
 mod quantities;
 mod reader;
 mod requests;

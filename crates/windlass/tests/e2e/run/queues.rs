@@ -51,7 +51,7 @@ async fn queues_that_are_installed_later_limit_work_and_report_their_usage() -> 
     let table =
         String::from_utf8(plane.kubectl().args(["get", "windlass", &fresh]).output()?.stdout)?;
     let row: Vec<_> = table.lines().nth(1).unwrap().split_whitespace().collect();
-    assert_eq!(row[..6], ["team", "True", "2", "3", "3", "2"], "{table}");
+    assert_eq!(row[..6], ["queue.windlass.dev/team", "True", "2", "3", "3", "2"], "{table}");
 
     plane.patch(&team, json!({"spec": {"resources": {GPU: {"limit": "5"}}}})).await?;
     plane.wait_bound("team-", 5).await?;

@@ -1,0 +1,210 @@
+//! A group's status: what people read, and what a successor needs in order not to buy twice.
+
+use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use windlass_core::Time;
+use windlass_core::object::{self as model, Fault, FaultKind, Hindrance, Key};
+
+use super::Template;
+use crate::crd::Price;
+use crate::crd::queue::Condition;
+use crate::parse_duration;
+
+const VALID: &str = "Valid";
+const CAN_GROW: &str = "CanGrow";
+const INVALID: &str = "Invalid";
+
+#[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(!default)]
+pub struct NodeGroupStatus {
+    /// Valid is False for a mistake in the spec. CanGrow is False, in the provider's own words
+    /// where it has any, while nothing can be bought.
+    pub conditions: Option<Vec<Condition>>,
+    ready: u32,
+    /// Ordered, and not yet able to run what they were bought for.
+    booting: u32,
+    /// Being emptied or deleted.
+    leaving: u32,
+    hourly_cost: Price,
+    /// Nodes that the provider has taken back.
+    reclaims: u32,
+    /// From an order to a useful node, as learned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    startup: Option<String>,
+    /// Orders whose machines have not all come. Each is stored before it is placed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    orders: Option<Vec<Order>>,
+    /// The latest failure to grow, and until when the group is passed over for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    setback: Option<Setback>,
+    /// What its nodes looked like, for growing from zero.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    template: Option<Template>,
+    /// When each machine with an age limit started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    boots: Option<Vec<Boot>>,
+}
+
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+struct Order {
+    key: String,
+    count: u32,
+    /// The provider's size once it has accepted the order.
+    size: u32,
+    /// A part of it is of no use.
+    atomic: bool,
+    placed: Moment,
+    accepted: bool,
+    /// As namespace/name.
+    gangs: Vec<String>,
+}
+
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+struct Setback {
+    reason: String,
+    message: String,
+    until: Moment,
+    /// In a row.
+    failures: u32,
+}
+
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+struct Boot {
+    node: String,
+    #[serde(rename = "bootID")]
+    id: String,
+    since: Moment,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
+#[schemars(extend("format" = "date-time"))]
+struct Moment(#[schemars(with = "String")] Timestamp);
+
+impl From<Time> for Moment {
+    fn from(time: Time) -> Self {
+        Self(Timestamp::from_millisecond(time.0).unwrap_or(Timestamp::MAX))
+    }
+}
+
+impl From<Moment> for Time {
+    fn from(moment: Moment) -> Self {
+        Self(moment.0.as_millisecond())
+    }
+}
+
+fn listed<T>(items: impl Iterator<Item = T>) -> Option<Vec<T>> {
+    Some(items.collect::<Vec<_>>()).filter(|items| !items.is_empty())
+}
+
+impl NodeGroupStatus {
+    /// `stored` is the status that this one replaces.
+    pub fn new(status: &model::NodeGroupStatus, stored: &Self, now: &str) -> Self {
+        let condition = |r#type: &str, holds: bool, reason: &str, message: &str| {
+            let status = if holds { "True" } else { "False" };
+            let unchanged = stored.condition(r#type).filter(|old| old.status == status);
+            let since = unchanged.and_then(|old| old.last_transition_time.clone());
+            Condition {
+                r#type: r#type.into(),
+                status: status.into(),
+                reason: reason.into(),
+                message: message.into(),
+                last_transition_time: since.or_else(|| Some(now.into())),
+            }
+        };
+        let valid = match &status.problem {
+            Some(problem) => condition(VALID, false, INVALID, problem),
+            None => condition(VALID, true, VALID, ""),
+        };
+        let can_grow = match (&status.hindrance, &status.problem) {
+            (Some(it), _) => condition(CAN_GROW, false, &it.reason, &it.message),
+            (None, Some(_)) => condition(CAN_GROW, false, INVALID, ""),
+            (None, None) => condition(CAN_GROW, true, CAN_GROW, ""),
+        };
+        let startup = status.startup.and_then(|span| SignedDuration::try_from(span).ok());
+        Self {
+            conditions: Some(vec![valid, can_grow]),
+            ready: status.ready,
+            booting: status.booting,
+            leaving: status.leaving,
+            hourly_cost: Price(status.hourly_cost),
+            reclaims: status.reclaims,
+            startup: startup.map(|span| format!("{span:#}")),
+            orders: listed(status.orders.iter().map(|order| Order {
+                key: order.key.to_string(),
+                count: order.count,
+                size: order.size,
+                atomic: order.atomic,
+                placed: order.placed.into(),
+                accepted: order.accepted,
+                gangs: order.gangs.iter().map(Key::to_string).collect(),
+            })),
+            setback: status.setback.as_ref().map(|setback| Setback {
+                reason: setback.fault.kind.name().into(),
+                message: setback.fault.words.to_string(),
+                until: setback.until.into(),
+                failures: setback.failures,
+            }),
+            template: status.template.as_ref().map(Template::new),
+            boots: listed(status.boots.iter().map(|boot| Boot {
+                node: boot.node.to_string(),
+                id: boot.id.to_string(),
+                since: boot.since.into(),
+            })),
+        }
+    }
+
+    fn condition(&self, r#type: &str) -> Option<&Condition> {
+        self.conditions.iter().flatten().find(|condition| condition.r#type == r#type)
+    }
+
+    pub fn translate(&self) -> model::NodeGroupStatus {
+        let failing = |r#type| self.condition(r#type).filter(|it| it.status != "True");
+        let hindrance =
+            failing(CAN_GROW).filter(|it| it.reason != INVALID || !it.message.is_empty());
+        let gang = |text: &String| match text.split_once('/') {
+            Some((namespace, name)) => Key::new(namespace, name),
+            None => Key::global(text.as_str()),
+        };
+        let orders = self.orders.iter().flatten().map(|order| model::Order {
+            key: order.key.as_str().into(),
+            count: order.count,
+            size: order.size,
+            atomic: order.atomic,
+            placed: order.placed.into(),
+            accepted: order.accepted,
+            gangs: order.gangs.iter().map(gang).collect(),
+        });
+        let boots = self.boots.iter().flatten().map(|boot| model::Boot {
+            node: boot.node.as_str().into(),
+            id: boot.id.as_str().into(),
+            since: boot.since.into(),
+        });
+        model::NodeGroupStatus {
+            ready: self.ready,
+            booting: self.booting,
+            leaving: self.leaving,
+            hourly_cost: self.hourly_cost.0,
+            reclaims: self.reclaims,
+            startup: self.startup.as_deref().and_then(|text| parse_duration(text).ok()),
+            orders: orders.collect(),
+            problem: failing(VALID).map(|it| it.message.as_str().into()),
+            hindrance: hindrance.map(|it| Hindrance {
+                reason: it.reason.as_str().into(),
+                message: it.message.as_str().into(),
+            }),
+            setback: self.setback.as_ref().map(|setback| {
+                let kind = FaultKind::ALL.into_iter().find(|kind| kind.name() == setback.reason);
+                let kind = kind.unwrap_or(FaultKind::Unreachable);
+                model::Setback {
+                    fault: Fault { kind, words: setback.message.as_str().into() },
+                    until: setback.until.into(),
+                    failures: setback.failures,
+                }
+            }),
+            template: self.template.as_ref().map(Template::as_written),
+            boots: boots.collect(),
+        }
+    }
+}
