@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use windlass_core::object::Key;
+use windlass_core::object::{CapacityType, Key, Name};
 use windlass_core::{Constraint, Shortfall, Time, Wait};
 
-use crate::ledger::{MilliGpus, Use, hours};
+use crate::ledger::{Bill, Curve, MilliGpus, Use, hours};
 
 pub type StoryId = usize;
 
@@ -91,6 +91,51 @@ pub struct History {
     pub causes: BTreeMap<String, Cause>,
     pub evictions: Vec<(Key, Key)>,
     pub node_failures: u32,
+    /// In the order of the script's suppliers.
+    pub groups: Vec<GroupAccount>,
+    /// Those that a node shutdown left, and that are still there at the end.
+    pub failed_pods_left: usize,
+}
+
+pub struct GroupAccount {
+    pub name: Name,
+    pub capacity: CapacityType,
+    /// The machines that are paid for, in thousandths.
+    pub curve: Curve,
+    pub bill: Bill,
+    pub machines: i64,
+    pub most_machines: i64,
+    pub bought: u32,
+    pub released: Vec<Name>,
+    pub reclaims: u32,
+    pub faults: u32,
+}
+
+impl GroupAccount {
+    pub fn new(name: &Name, capacity: CapacityType, start: Time) -> Self {
+        let (curve, bill, released) = (Curve::new(start), Bill::default(), Vec::new());
+        let (machines, most_machines, bought, reclaims, faults) = Default::default();
+        let name = name.clone();
+        Self {
+            name,
+            capacity,
+            curve,
+            bill,
+            machines,
+            most_machines,
+            bought,
+            released,
+            reclaims,
+            faults,
+        }
+    }
+
+    pub fn pay(&mut self, now: Time, machines: i64, hourly_price: f64) {
+        self.curve.shift(now, machines * 1000);
+        self.bill.shift(now, hourly_price);
+        self.machines += machines;
+        self.most_machines = self.most_machines.max(self.machines);
+    }
 }
 
 pub struct Cause {

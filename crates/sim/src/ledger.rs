@@ -3,9 +3,15 @@
 use std::time::Duration;
 
 use windlass_core::Time;
+use windlass_core::object::Resources;
 
 /// Thousandths, so that a pod can have part of a GPU.
 pub type MilliGpus = i64;
+
+/// Keeps the sums of absurd amounts within bounds.
+pub fn plugin_gpus(resources: &Resources) -> MilliGpus {
+    resources.gpus().min(i32::MAX.into()) * 1000
+}
 
 /// Each paid GPU is in exactly one of these at any moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,15 +37,39 @@ pub struct Ledger {
     pub wanted: Curve,
     /// GPUs that no pod has, as far as pods without a node ask for as many.
     pub stranded: Curve,
+    /// Of the idle GPUs: those that have not registered yet, and those on groups' empty nodes.
+    pub booting: Curve,
+    pub vacant: Curve,
+    /// `None` while no node has had a price.
+    pub bill: Option<Bill>,
     free_now: MilliGpus,
     wanted_now: MilliGpus,
-    /// The hourly price of each node, and since when it is paid.
-    prices: Vec<(f64, Time)>,
+}
+
+/// What an hourly rate that changes adds up to.
+#[derive(Clone, Copy, Default)]
+pub struct Bill {
+    rate: f64,
+    since: Time,
+    sum: f64,
+    pub highest_rate: f64,
+}
+
+impl Bill {
+    pub fn shift(&mut self, now: Time, rate: f64) {
+        (self.sum, self.since) = (self.total(now), now);
+        self.rate = (self.rate + rate).max(0.0);
+        self.highest_rate = self.highest_rate.max(self.rate);
+    }
+
+    pub fn total(&self, end: Time) -> f64 {
+        self.sum + self.rate * hours(end.since(self.since))
+    }
 }
 
 impl Ledger {
     pub fn new(start: Time) -> Self {
-        let curve = || Curve { start, width: 1000, buckets: Vec::new() };
+        let curve = || Curve::new(start);
         Self {
             uses: Use::ALL.map(|_| curve()),
             paid: curve(),
@@ -47,7 +77,9 @@ impl Ledger {
             stranded: curve(),
             free_now: 0,
             wanted_now: 0,
-            prices: Vec::new(),
+            booting: curve(),
+            vacant: curve(),
+            bill: None,
         }
     }
 
@@ -67,8 +99,9 @@ impl Ledger {
         self.stranded.shift(now, stranded(self) - before);
     }
 
-    pub fn pay_for_node(&mut self, now: Time, hourly_price: f64) {
-        self.prices.push((hourly_price, now));
+    /// From now on, this much more an hour.
+    pub fn pay(&mut self, now: Time, hourly_price: f64) {
+        self.bill.get_or_insert_default().shift(now, hourly_price);
     }
 
     /// From `time` on, which may be in the past: work is known to be lost only afterwards.
@@ -79,12 +112,6 @@ impl Ledger {
 
     pub fn curve(&self, usage: Use) -> &Curve {
         &self.uses[usage as usize]
-    }
-
-    /// `None` if no node has a price.
-    pub fn cost(&self, end: Time) -> Option<f64> {
-        let costs = self.prices.iter().map(|(price, since)| price * hours(end.since(*since)));
-        costs.reduce(|sum, cost| sum + cost)
     }
 }
 
@@ -122,6 +149,10 @@ impl Steps {
 
 impl Curve {
     const MOST_BUCKETS: usize = 512;
+
+    pub fn new(start: Time) -> Self {
+        Self { start, width: 1000, buckets: Vec::new() }
+    }
 
     pub fn shift(&mut self, time: Time, gpus: MilliGpus) {
         let offset = time.0 - self.start.0;

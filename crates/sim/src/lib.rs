@@ -7,6 +7,7 @@ mod history;
 mod ledger;
 pub mod plan;
 pub mod report;
+mod roster;
 pub mod scenario;
 mod script;
 mod stock;

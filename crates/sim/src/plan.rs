@@ -3,6 +3,7 @@
 mod devices;
 pub mod explain;
 pub mod holdings;
+mod purchases;
 pub mod status;
 mod subjects;
 
@@ -18,18 +19,22 @@ use windlass_core::object::{Key, Name, Object};
 use windlass_core::{Action, Engine, Event, Outcome, Settings, Time, Wait};
 
 pub use self::devices::Device;
+use self::purchases::Providers;
+pub use self::purchases::{Purchase, Release};
 pub use self::subjects::{NotFound, Query};
 
 /// Long enough for the engine's short timers, and well short of the release of a gang.
 const HORIZON: Duration = Duration::from_secs(60);
 
-/// Each list is sorted by pod.
+/// Each list is sorted by its first field.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Plan {
     pub placements: Vec<Placement>,
     pub pending: Vec<Pending>,
     pub evictions: Vec<Eviction>,
     pub purchases: Vec<Purchase>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub releases: Vec<Release>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub devices: Vec<Device>,
 }
@@ -52,13 +57,6 @@ pub struct Eviction {
     pub pod: String,
     #[serde(rename = "for")]
     pub beneficiary: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Purchase {
-    pub node_group: String,
-    pub count: u32,
 }
 
 impl Eviction {
@@ -144,7 +142,14 @@ pub fn for_objects(objects: Vec<Object>, now: Time) -> Plan {
     let mut driver = Driver::new(objects, now);
     driver.run_until(now + HORIZON);
     let devices = driver.devices();
-    Plan { devices, ..Plan::new(driver.placed, driver.engine.waiting(), driver.evicted) }
+    let (purchases, mut releases) = (driver.providers.purchases(), driver.providers.releases);
+    releases.sort_unstable();
+    Plan {
+        purchases,
+        releases,
+        devices,
+        ..Plan::new(driver.placed, driver.engine.waiting(), driver.evicted)
+    }
 }
 
 struct Driver {
@@ -154,13 +159,15 @@ struct Driver {
     stored: Store,
     placed: HashMap<Key, Name>,
     evicted: Vec<(Key, Key)>,
+    providers: Providers,
 }
 
 impl Driver {
     fn new(objects: Vec<Object>, now: Time) -> Self {
         let engine = Engine::new(Settings { announce_bindings: false, ..Settings::default() });
         let (stored, placed, evicted) = Default::default();
-        let mut driver = Self { engine, now, stored, placed, evicted };
+        let providers = Providers::of(&objects);
+        let mut driver = Self { engine, now, stored, placed, evicted, providers };
         driver.load(objects);
         driver
     }
@@ -178,6 +185,7 @@ impl Driver {
             }
         }
         kinds().for_each(|kind| self.tell(Event::ListFinished(kind)));
+        self.providers.reports().into_iter().for_each(|stock| self.tell(stock));
     }
 
     fn run_until(&mut self, end: Time) {
@@ -216,6 +224,7 @@ impl Driver {
                 self.placed.remove(&pod.key);
                 self.evicted.push((pod.key, beneficiary));
             }
+            Action::Nodes(action) => return self.perform_on_nodes(action, echoes),
             _ => {}
         }
         Some(outcome)

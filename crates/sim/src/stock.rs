@@ -3,7 +3,9 @@
 use serde::Serialize;
 use windlass_core::devices::Choice;
 use windlass_core::object::Object;
-use windlass_core::{Compute, Scorer, Settings};
+use windlass_core::{Autoscaling, Compute, Scorer, Settings};
+
+use crate::scenario::ClusterAutoscaler;
 
 /// The models are the engine with other settings, so that only the policy differs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -46,7 +48,7 @@ impl Scheduler {
         }
     }
 
-    pub(crate) fn settings(self) -> Settings {
+    pub(crate) fn settings(self, model: &ClusterAutoscaler) -> Settings {
         // Nobody reads Events here.
         let ours = Settings { announce_bindings: false, ..Settings::default() };
         match self {
@@ -56,6 +58,13 @@ impl Scheduler {
                 head_holds: false,
                 least_loss: false,
                 device_choice: Choice::FirstFit,
+                autoscaling: Autoscaling {
+                    delay_before_buying: Some(model.new_pod_delay.0 + model.scan_interval.0 / 2),
+                    pause_after_buying: model.delay_after_add.0,
+                    idle_delay: Some(model.unneeded_time.0),
+                    idle_threshold: Some(model.utilization_threshold),
+                    looks_ahead: false,
+                },
                 scorer: if self == Self::PackedGangModel {
                     Box::new(MostAllocated)
                 } else {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use windlass_core::Time;
 
-use crate::history::{Ending, History, Story};
+use crate::history::{Ending, GroupAccount, History, Story};
 use crate::ledger::{Ledger, Use};
 use crate::plan::Plan;
 use crate::scenario::Span;
@@ -31,8 +31,13 @@ pub struct Figures {
     pub gpu_hours: GpuHours,
     /// Of the idle ones: free while waiting pods asked for as many.
     pub stranded_gpu_hours: f64,
+    /// Of the idle ones: ordered and not yet registered, and on groups' nodes that run only daemons.
+    pub booting_gpu_hours: f64,
+    pub empty_node_gpu_hours: f64,
     /// `None` if no node has a price.
     pub cost: Option<f64>,
+    pub highest_hourly_cost: Option<f64>,
+    pub node_groups: Vec<NodeGroup>,
     pub jobs: Jobs,
     pub job_waits: Waits,
     /// Of the jobs, those that are gangs.
@@ -44,6 +49,8 @@ pub struct Figures {
     pub replica_waits: Waits,
     pub evictions: usize,
     pub node_failures: u32,
+    /// Those that a node shutdown left, and nothing has removed.
+    pub failed_pods_left: usize,
     /// The longest first.
     pub wait_reasons: Vec<WaitReason>,
 }
@@ -57,6 +64,23 @@ pub struct GpuHours {
     pub held_by_partial_gangs: f64,
     pub idle: f64,
     pub lost: f64,
+}
+
+/// Machines count from their order to their deletion.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeGroup {
+    pub name: String,
+    pub capacity_type: String,
+    pub node_hours: f64,
+    pub cost: f64,
+    pub most_nodes: i64,
+    pub final_nodes: i64,
+    pub bought: u32,
+    pub released: usize,
+    pub reclaims: u32,
+    /// How often its provider could not deliver.
+    pub faults: u32,
 }
 
 /// Each job that arrived is in one of the other counts.
@@ -79,6 +103,8 @@ pub struct Jobs {
 pub struct Waits {
     pub count: usize,
     pub never_started: usize,
+    /// Of those that started.
+    pub mean_seconds: Option<f64>,
     pub p50_seconds: Option<f64>,
     pub p95_seconds: Option<f64>,
 }
@@ -125,7 +151,12 @@ impl Figures {
                 lost: hours(Use::Lost),
             },
             stranded_gpu_hours: ledger.stranded.gpu_hours(end),
-            cost: ledger.cost(end),
+            booting_gpu_hours: ledger.booting.gpu_hours(end),
+            empty_node_gpu_hours: ledger.vacant.gpu_hours(end),
+            cost: ledger.bill.map(|bill| bill.total(end)),
+            highest_hourly_cost: ledger.bill.map(|bill| bill.highest_rate),
+            node_groups: history.groups.iter().map(|group| NodeGroup::of(group, end)).collect(),
+            failed_pods_left: history.failed_pods_left,
             jobs: Jobs::of(history, start),
             job_waits: waits(|story| !story.is_replica),
             gang_waits: waits(|story| !story.is_replica && story.is_gang),
@@ -137,6 +168,49 @@ impl Figures {
             node_failures: history.node_failures,
             wait_reasons,
         }
+    }
+}
+
+impl NodeGroup {
+    fn of(account: &GroupAccount, end: Time) -> Self {
+        Self {
+            name: account.name.to_string(),
+            capacity_type: format!("{:?}", account.capacity),
+            node_hours: account.curve.gpu_hours(end),
+            cost: account.bill.total(end),
+            most_nodes: account.most_machines,
+            final_nodes: account.machines,
+            bought: account.bought,
+            released: account.released.len(),
+            reclaims: account.reclaims,
+            faults: account.faults,
+        }
+    }
+
+    pub const COLUMNS: [&str; 9] = [
+        "Node group",
+        "Capacity",
+        "Node-hours",
+        "Cost",
+        "Most nodes",
+        "Bought",
+        "Released",
+        "Reclaimed",
+        "Faults",
+    ];
+
+    pub fn cells(&self) -> [String; 9] {
+        [
+            self.name.clone(),
+            self.capacity_type.clone(),
+            amount(self.node_hours),
+            amount(self.cost),
+            self.most_nodes.to_string(),
+            self.bought.to_string(),
+            self.released.to_string(),
+            self.reclaims.to_string(),
+            self.faults.to_string(),
+        ]
     }
 }
 
@@ -183,6 +257,7 @@ impl Waits {
         let mut waits: Vec<_> =
             stories.filter_map(|story| Some(story.started?.since(story.arrived))).collect();
         waits.sort_unstable();
+        let total: f64 = waits.iter().map(|wait| wait.as_secs_f64()).sum();
         let percentile = |percent: usize| {
             let rank = (count * percent).div_ceil(100);
             Some(waits.get(rank.checked_sub(1)?)?.as_secs_f64())
@@ -190,6 +265,7 @@ impl Waits {
         Self {
             count,
             never_started: count - waits.len(),
+            mean_seconds: (!waits.is_empty()).then(|| total / waits.len() as f64),
             p50_seconds: percentile(50),
             p95_seconds: percentile(95),
         }
@@ -211,12 +287,20 @@ impl Summary {
             (waits.count > 0)
                 .then(|| format!("{} / {}", wait(waits.p50_seconds), wait(waits.p95_seconds)))
         }
+        fn part(hours: f64) -> Option<String> {
+            (hours > 0.0).then(|| amount(hours))
+        }
+        fn in_groups(run: &Figures, each: fn(&NodeGroup) -> usize) -> Option<String> {
+            count(run.node_groups.iter().map(each).sum())
+        }
         type Cell = fn(&Figures) -> Option<String>;
-        let rows: [(&str, &str, Cell); 16] = [
+        let rows: [(&str, &str, Cell); _] = [
             ("GPU-hours paid", "", |run| Some(amount(run.gpu_hours.paid))),
             ("  useful", "", |run| hours(run, Use::Useful)),
             ("  held by partial gangs", "", |run| hours(run, Use::Held)),
             ("  idle", "", |run| hours(run, Use::Idle)),
+            ("    while booting", "0", |run| part(run.booting_gpu_hours)),
+            ("    on empty nodes", "0", |run| part(run.empty_node_gpu_hours)),
             ("  lost to evictions and failures", "", |run| hours(run, Use::Lost)),
             ("Jobs", "0", |run| count(run.jobs.arrived)),
             ("  finished", "0", |run| count(run.jobs.finished)),
@@ -228,6 +312,9 @@ impl Summary {
             ("Replica wait, p50 / p95", "-", |run| waits(&run.replica_waits)),
             ("  never started", "0", |run| count(run.replica_waits.never_started)),
             ("Evictions", "0", |run| count(run.evictions)),
+            ("Nodes bought", "0", |run| in_groups(run, |group| group.bought as usize)),
+            ("Nodes released", "0", |run| in_groups(run, |group| group.released)),
+            ("Nodes reclaimed", "0", |run| in_groups(run, |group| group.reclaims as usize)),
             ("Cost", "-", |run| run.cost.map(amount)),
         ];
         let row = |(label, blank, cell): (&'static str, &str, Cell)| {

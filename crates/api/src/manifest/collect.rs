@@ -15,7 +15,7 @@ use super::{Dated, Document, Error, Manifests, Options, Piece, budgets, volumes}
 use crate::crd::node_group::NodeGroup;
 use crate::formats::{kueue, volcano};
 use crate::kinds::Parsed;
-use crate::translate::budget::{BudgetSpec, PodDisruptionBudget};
+use crate::translate::budget::PodDisruptionBudget;
 use crate::wire::{self, Meta, shared};
 use crate::workload::{Controller, Workload};
 use crate::{KINDS, KindInfo, keys, translate};
@@ -40,7 +40,7 @@ pub(super) struct Collector<'a> {
     native_workloads: Vec<wire::NativeWorkload>,
     expansions: Vec<Expansion>,
     /// Those that no disruption controller has seen.
-    budgets: FxHashMap<Key, BudgetSpec>,
+    unseen_budgets: FxHashSet<Key>,
     /// By API group and kind.
     seen: FxHashMap<(Name, Key), Origin>,
     generated_names: u32,
@@ -68,7 +68,7 @@ impl<'a> Collector<'a> {
             untyped: Vec::new(),
             native_workloads: Vec::new(),
             expansions: Vec::new(),
-            budgets: FxHashMap::default(),
+            unseen_budgets: FxHashSet::default(),
             seen: FxHashMap::default(),
             generated_names: 0,
             undecoded: false,
@@ -138,10 +138,11 @@ impl<'a> Collector<'a> {
         self.expansions.extend(Expansion::of(document, &*parsed)?);
         if let Some(PodDisruptionBudget { metadata, spec, status }) =
             (&*parsed as &dyn Any).downcast_ref()
-            && status.observed_generation == 0
-            && status.disruptions_allowed == 0
         {
-            self.budgets.insert(metadata.key(), spec.clone());
+            self.result.budgets.insert(metadata.key(), spec.clone());
+            if status.observed_generation == 0 && status.disruptions_allowed == 0 {
+                self.unseen_budgets.insert(metadata.key());
+            }
         }
         if info.kind == Kind::StorageClass {
             self.result.admission.add_storage_class(parsed.metadata());
@@ -420,8 +421,8 @@ impl<'a> Collector<'a> {
             }
         }
         for budget in unsettled {
-            if let Some(spec) = self.budgets.get(&budget.key) {
-                budget.allowed = budgets::allowed(budget, spec, &pods);
+            if self.unseen_budgets.contains(&budget.key) {
+                budget.allowed = budgets::allowed(budget, &self.result.budgets[&budget.key], &pods);
             }
         }
     }

@@ -27,12 +27,14 @@ use std::sync::mpsc::{self, SyncSender};
 use std::time::Duration;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use rustc_hash::FxHashMap;
 use walkdir::WalkDir;
 use windlass_core::Time;
-use windlass_core::object::{Name, Object};
+use windlass_core::object::{Key, Name, Object};
 
 use self::collect::Collector;
 use crate::Translator;
+use crate::translate::budget::BudgetSpec;
 use crate::workload::Workload;
 
 /// Of one object or one line. The API server takes 3 MiB, and indentation can triple that.
@@ -61,6 +63,8 @@ pub struct Manifests {
     pub warnings: BTreeSet<String>,
     pub admission: Admission,
     pub claim_templates: claims::Templates,
+    /// Of each PodDisruptionBudget.
+    pub budgets: FxHashMap<Key, BudgetSpec>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -35,3 +35,22 @@ pub fn disruption_budget(budget: &PodDisruptionBudget) -> DisruptionBudget {
         allowed: if is_current { status.disruptions_allowed } else { 0 },
     }
 }
+
+impl BudgetSpec {
+    /// The disruptions that the disruption controller would allow.
+    pub fn allowed(&self, expected: u32, healthy: u32) -> u32 {
+        let count = |amount: &IntOrString| match amount {
+            IntOrString::Int(count) => u32::try_from(*count).ok(),
+            IntOrString::String(text) => {
+                let percent: u8 = text.strip_suffix('%')?.parse().ok()?;
+                Some(expected.saturating_mul(percent.into()).div_ceil(100))
+            }
+        };
+        let desired = match (&self.max_unavailable, &self.min_available) {
+            (Some(most), _) => count(most).map(|most| expected.saturating_sub(most)),
+            (None, Some(least)) => count(least),
+            (None, None) => None,
+        };
+        desired.map_or(0, |desired| healthy.saturating_sub(desired))
+    }
+}

@@ -3,6 +3,7 @@
 //! [`page`] and [`chart`] know nothing of simulations, so other pages can share their look.
 
 pub mod chart;
+mod node_groups;
 pub mod page;
 mod timeline;
 
@@ -34,6 +35,7 @@ impl Results {
             @if let Some(description) = &self.description { p { (description) } }
             p.facts {
                 (summary.length()) " of simulated time · " (grouped(self.nodes as f64)) " nodes · "
+                @if let groups @ 1.. = summary.runs[0].node_groups.len() { (groups) " node groups · " }
                 (grouped(summary.runs[0].jobs.arrived as f64)) " jobs · seed " (summary.seed)
             }
         };
@@ -41,6 +43,7 @@ impl Results {
             (self.headline())
             (self.comparison())
             (self.allocation(axis))
+            (node_groups::section(self, axis))
             (timeline::section(self, axis))
             (self.reasons())
             (self.method())
@@ -109,7 +112,8 @@ impl Results {
             |run: &Run| Series { tone: Tone::Accent, steps: run.ledger.wanted.means(self.end) };
         let peak =
             |steps: Vec<(f64, f64)>| steps.into_iter().map(|(_, mean)| mean).fold(0.0, f64::max);
-        let most_paid = peak(self.runs[0].ledger.paid.means(self.end));
+        let paid = self.runs.iter().map(|run| peak(run.ledger.paid.means(self.end)));
+        let most_paid = paid.fold(0.0, f64::max);
         let most_wanted = self.runs.iter().map(|run| peak(wanted(run).steps)).fold(0.0, f64::max);
         let mut keys = Use::ALL.map(Use::key).to_vec();
         keys.push((Tone::Accent, "Asked for by waiting pods"));
@@ -173,10 +177,12 @@ impl Results {
                 ul.muted {
                     li { "These figures are simulated: Windlass's own engine ran against played nodes and controllers." }
                     li { "A gang makes progress only while its minimum of pods runs. Below that, its GPUs count as held. "
-                         "Idle GPUs are free, on a failed node, or under a pod that is starting or stopping." }
+                         "Idle GPUs are free, booting, on a failed node, or under a pod that is starting or stopping." }
                     li { "A wait lasts from arrival until work begins. Jobs that never start rank last, so a percentile can be “never”." }
                     @for run in &self.summary.runs[1..] {
-                        li { b { (run.scheduler.title()) } " " (run.scheduler.description()) " It is a model, not the real program." }
+                        li { b { (run.scheduler.title()) } " " (run.scheduler.description())
+                             @if !run.node_groups.is_empty() { " It buys and releases nodes on Cluster Autoscaler's timings." }
+                             " It is a model, not the real program." }
                     }
                 }
             },

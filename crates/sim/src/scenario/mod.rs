@@ -1,5 +1,6 @@
 //! The Scenario document: what manifests cannot say. Its doc comments become the JSON Schema.
 
+mod cloud;
 mod span;
 
 use std::collections::BTreeMap;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use cloud::{AfterReclaim, ClusterAutoscaler, Level, NodeGroupRule, Reclaim};
 pub use span::{RandomSpan, Span};
 
 pub const API_VERSION: &str = "windlass.dev/v1alpha1";
@@ -44,6 +46,9 @@ pub struct Spec {
     pub duration: Option<Span>,
     /// Where several entries match one node, later ones override field by field.
     pub nodes: Vec<NodeRule>,
+    /// Where several entries match one NodeGroup, later ones override field by field.
+    pub node_groups: Vec<NodeGroupRule>,
+    pub cluster_autoscaler: ClusterAutoscaler,
     /// Where several entries match one workload, later ones override field by field.
     pub workloads: Vec<WorkloadRule>,
     pub failures: Vec<Failure>,

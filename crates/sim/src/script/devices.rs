@@ -89,7 +89,11 @@ fn copy(slice: &DeviceSlice, node: &Name, heir: &Name) -> DeviceSlice {
     };
     let mut copy = slice.clone();
     (copy.name, copy.pool.name) = (rename(&slice.name), rename(&slice.pool.name));
-    copy.reach = Some(Reach::Node(heir.clone()));
-    copy.devices.iter_mut().for_each(|device| device.reach = Reach::Node(heir.clone()));
+    confine(&mut copy, heir);
     copy
+}
+
+pub fn confine(slice: &mut DeviceSlice, node: &Name) {
+    slice.reach = Some(Reach::Node(node.clone()));
+    slice.devices.iter_mut().for_each(|device| device.reach = Reach::Node(node.clone()));
 }

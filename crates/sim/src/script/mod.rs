@@ -1,6 +1,7 @@
 //! Manifests and a scenario, resolved into what happens when. Everything random about the input
 //! is drawn here, so every scheduler faces the same run.
 
+mod clouds;
 mod devices;
 mod failures;
 mod nodes;
@@ -12,15 +13,19 @@ use std::hash::Hasher;
 use std::time::Duration;
 
 use fastrand::Rng;
+use rustc_hash::FxHashMap;
 use windlass_api::Translator;
 use windlass_api::manifest::claims::Templates;
 use windlass_api::manifest::{Dated, Document, Manifests};
+use windlass_api::translate::budget::BudgetSpec;
 use windlass_core::Time;
 use windlass_core::object::{DeviceId, DeviceSlice, Key, Name, Node, Object, Pod};
 
 use crate::Error;
-use crate::scenario::{API_VERSION, Delays, DeviceState, Scenario, Span, Spec};
+use crate::scenario::{API_VERSION, ClusterAutoscaler, Delays, DeviceState, Scenario, Span, Spec};
 use crate::world::Effort;
+use clouds::Clouds;
+pub use clouds::{Market, SupplierId, slices_for};
 pub use workloads::Planned;
 
 pub const MOST_NODES: usize = 100_000;
@@ -41,6 +46,7 @@ pub enum Cue {
     Pod { pod: Box<Pod>, effort: Box<Effort> },
     Workload(WorkloadId),
     Replicas { workload: WorkloadId, count: u32 },
+    Market { supplier: SupplierId, change: Market },
     Outage { node: Name, length: Option<Duration> },
     DeviceFault { state: DeviceState, device: Box<DeviceId>, length: Option<Duration> },
 }
@@ -60,6 +66,9 @@ pub struct Script {
     /// In order of time. At one time, whatever pods refer to comes before them.
     pub(crate) cues: Vec<(Time, Cue)>,
     pub(crate) workloads: Vec<Planned>,
+    pub(crate) clouds: Clouds,
+    pub(crate) cluster_autoscaler: ClusterAutoscaler,
+    pub(crate) budgets: FxHashMap<Key, BudgetSpec>,
 }
 
 /// The script so far, and the scenario that it follows.
@@ -80,7 +89,7 @@ impl Script {
         seed: Option<u64>,
     ) -> Result<Self, Error> {
         let start = start_of(&manifests);
-        let Manifests { objects, workloads, own, claim_templates, .. } = manifests;
+        let Manifests { objects, workloads, own, claim_templates, budgets, .. } = manifests;
         let document = scenario_among(&own)?;
         let scenario: Option<Scenario> = document.map(Document::decode).transpose()?;
         let (metadata, spec) =
@@ -99,6 +108,9 @@ impl Script {
             claim_templates,
             cues: Vec::new(),
             workloads: Vec::new(),
+            clouds: Clouds::default(),
+            cluster_autoscaler: spec.cluster_autoscaler,
+            budgets,
         };
         let mut writer = Writer { script, spec: &spec, document, pods_planned: 0, undated: 0 };
         if !(0.0..=0.9).contains(&spec.api_error_rate) {
@@ -128,6 +140,7 @@ impl Script {
         let occupied = pods.iter().filter_map(|given| given.pod.node.clone()).collect();
         let lineage = writer.write_nodes(nodes, &occupied)?;
         writer.write_slices(slices, &lineage, &occupied)?;
+        writer.write_clouds()?;
         let mut names: Vec<_> = lineage.into_values().flatten().map(Key::global).collect();
         names.sort();
         writer.write_work(workloads, pods, names.len())?;

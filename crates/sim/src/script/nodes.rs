@@ -68,5 +68,7 @@ fn copy(node: &Node, rule: &NodeRule, index: u32) -> Node {
             numbered(&node.name, index / *size, count.div_ceil(size.get())),
         );
     }
-    Node { name, labels: labels.into_iter().collect(), ..node.clone() }
+    let mut copy = Node { name, labels: labels.into_iter().collect(), ..node.clone() };
+    copy.machine.provider_id = Name::default();
+    copy
 }

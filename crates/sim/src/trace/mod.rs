@@ -91,20 +91,29 @@ pub fn jobs(text: &str, trace: &Trace) -> Result<Rows<JobRow>, Fault> {
     Ok(Rows { rows: rows.collect::<Result<_, _>>()?, ignored: table.ignored })
 }
 
-/// In order of time. A row without a value leaves the demand as it was.
 pub fn demand(text: &str, trace: &Trace) -> Result<Rows<(Duration, f64)>, Fault> {
-    let columns = [
-        Column { name: "time", aliases: &["timestamp", "date"], required: true },
-        Column { name: "demand", aliases: &["value", "load"], required: true },
-    ];
+    series(text, trace, Column { name: "demand", aliases: &["value", "load"], required: true })
+}
+
+pub fn stock(text: &str, trace: &Trace) -> Result<Rows<(Duration, f64)>, Fault> {
+    series(text, trace, Column { name: "machines", aliases: &["value", "stock"], required: true })
+}
+
+/// In order of time. A row without a value leaves it as it was.
+fn series(text: &str, trace: &Trace, values: Column) -> Result<Rows<(Duration, f64)>, Fault> {
+    let columns =
+        [Column { name: "time", aliases: &["timestamp", "date"], required: true }, values];
     let table = table::read(text, &columns, trace)?;
     let mut rows = Vec::new();
     for (row, time) in table.rows.iter().zip(times(&table, &columns, trace)?) {
-        let demand = row.get(1, &columns, |text| cell::number(text, table.separator))?;
-        rows.extend(demand.map(|demand| (time, demand)));
+        let value = row.get(1, &columns, |text| cell::number(text, table.separator))?;
+        rows.extend(value.map(|value| (time, value)));
     }
     if rows.is_empty() {
-        return Err(Fault::new(table.rows[0].line, "demand is empty in every row"));
+        return Err(Fault::new(
+            table.rows[0].line,
+            format!("{} is empty in every row", columns[1].name),
+        ));
     }
     rows.sort_by_key(|(time, _)| *time);
     Ok(Rows { rows, ignored: table.ignored })

@@ -53,6 +53,7 @@ impl World<'_> {
                 let id = self.pods.find(&pod)?;
                 if self.pods[id].pod.node.is_none() {
                     self.last_change = self.now;
+                    let is_too_late = self.nodes.has_no_machine(&node);
                     let pod = &mut self.pods[id].pod;
                     (pod.node, pod.nominated_node) = (Some(node), None);
                     (pod.standing.started, pod.standing.charged_to) = (Some(self.now), queue);
@@ -60,6 +61,9 @@ impl World<'_> {
                     self.mark(id, marks);
                     self.admit_pod(id);
                     self.publish_pod(id);
+                    if is_too_late {
+                        self.kill_pod(id);
+                    }
                 }
             }
             Action::ClaimVolume { volume, version, claim } => {
@@ -68,9 +72,14 @@ impl World<'_> {
             Action::ProvisionVolume { claim, version, node } => {
                 return self.select_node(&claim, &version, node);
             }
-            Action::Evict { pod, beneficiary, .. } => {
+            Action::Evict { pod, beneficiary, cause } => {
                 let id = self.pods.find(&pod)?;
                 if self.pods[id].is_live() {
+                    if !cause.overrides_budgets()
+                        && let Some(objection) = self.objection_to_evicting(id)
+                    {
+                        return Some(Outcome::Refused(objection));
+                    }
                     self.last_change = self.now;
                     self.work.history.evictions.push((pod.key, beneficiary));
                     self.stop_pod(id);
@@ -101,6 +110,7 @@ impl World<'_> {
                 group.condition = condition.or(Some(GroupCondition::Scheduled));
                 self.write_group_status(group);
             }
+            Action::Nodes(action) => return self.carry_out_on_nodes(action),
             Action::WriteClaim(write) => return self.write_claim(&write),
             Action::RecordHealth { node, to, .. } => self.record_health(&node, to)?,
             Action::DescribeDevices { pod, claims } => {
@@ -109,7 +119,6 @@ impl World<'_> {
             }
             // Nothing in this world reads these.
             Action::Notify { .. }
-            | Action::Nodes(_)
             | Action::Admit { .. }
             | Action::ReportQueue { .. }
             | Action::ReportDisruption { .. } => {}

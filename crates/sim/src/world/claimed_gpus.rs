@@ -15,7 +15,7 @@ use crate::ledger::MilliGpus;
 
 #[derive(Default)]
 pub struct ClaimedGpus {
-    /// Every device that was ever published. Nothing is allocated from it: it gives sizes and taints.
+    /// Every device that is paid for. Nothing is allocated from it: it gives sizes and taints.
     pub catalogue: Inventory,
     paid: FxHashMap<PoolId, MilliGpus>,
     free: MilliGpus,
@@ -33,7 +33,7 @@ impl ClaimedGpus {
     fn book(&mut self, claim: Key, pod: PodId, size: MilliGpus) -> MilliGpus {
         let Entry::Vacant(entry) = self.bearers.entry(claim) else { return 0 };
         // Manifests can allocate a device twice.
-        let size = size.min(self.free);
+        let size = size.min(self.free.max(0));
         self.free -= size;
         entry.insert((pod, size)).1
     }
@@ -50,6 +50,15 @@ impl World<'_> {
         *paid += more;
         gpus.free += more;
         self.work.ledger.pay_for_gpus(self.now, more);
+    }
+
+    /// Its whole pool is going.
+    pub(super) fn stop_paying_for(&mut self, slice: &DeviceSlice) {
+        let gpus = &mut self.claimed_gpus;
+        gpus.catalogue.set_slice(&slice.name, None);
+        let paid = gpus.paid.remove(&slice.pool).unwrap_or(0);
+        gpus.free -= paid;
+        self.work.ledger.pay_for_gpus(self.now, -paid);
     }
 
     /// What the pod's claims would take on the first node that has such devices. A claim that

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use windlass_core::Time;
 use windlass_core::object::{
-    DeviceClaim, DeviceId, DeviceSlice, Grant, Key, Kind, Name, Object, PoolId, Readiness,
+    DeviceClaim, DeviceId, DeviceSlice, Grant, Key, Kind, Name, Object, PoolId, Reach, Readiness,
 };
 
 use super::claims::grants;
@@ -74,6 +74,17 @@ impl World<'_> {
         self.drivers.slices.entry(pool.clone()).or_default().insert(slice.name.clone(), slice);
         self.publish_pool(&pool);
         self.follow_device_taints(&[pool]);
+    }
+
+    /// The pools that are on this node alone go with its machine.
+    pub(super) fn remove_slices_of(&mut self, node: &Name) {
+        let local = Some(Reach::Node(node.clone()));
+        let pools =
+            self.drivers.slices.extract_if(.., |_, it| it.values().all(|it| it.reach == local));
+        for slice in pools.flat_map(|(_, slices)| slices.into_values()).collect::<Vec<_>>() {
+            self.stop_paying_for(&slice);
+            self.publish_deletion(Kind::DeviceSlice, Key::global(slice.name));
+        }
     }
 
     /// A pool whose devices are all absent has no slices.

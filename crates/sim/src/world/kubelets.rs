@@ -86,6 +86,22 @@ impl World<'_> {
         self.remove_pod(id);
     }
 
+    /// It is left Failed, unless it was being deleted or its controller needs its place.
+    pub(super) fn shut_down_pod(&mut self, id: PodId) {
+        let pod = &self.pods[id].pod;
+        let is_ordinal =
+            pod.owner.as_ref().is_some_and(|it| it.workload.starts_with("StatefulSet/"));
+        if pod.terminating || pod.standing.part_of_node || is_ordinal {
+            return self.kill_pod(id);
+        }
+        self.interrupt(id);
+        self.leave_node(id);
+        let pod = &mut self.pods[id].pod;
+        (pod.phase, pod.mooring.is_remnant) = (Phase::Failed, pod.owner.is_some());
+        self.publish_pod(id);
+        self.release_claims(id, &self.pods[id].pod.clone());
+    }
+
     fn interrupt(&mut self, id: PodId) {
         let left = self.work.interrupt(self.now, id);
         self.report_fate(id, Fate::Interrupted(left));

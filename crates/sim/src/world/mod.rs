@@ -4,8 +4,10 @@
 //! [`World::publish`], and asks for a later turn with a [`Timer`].
 
 mod api_server;
+mod budgets;
 mod claimed_gpus;
 mod claims;
+mod cloud;
 mod controllers;
 mod device_taints;
 mod drivers;
@@ -31,8 +33,10 @@ use crate::scenario::{DeviceState, Span};
 use crate::script::{Cue, Script, WorkloadId};
 use crate::stock::Scheduler;
 use api_server::ApiServer;
+use budgets::Budgets;
 use claimed_gpus::ClaimedGpus;
 use claims::Claims;
+use cloud::Cloud;
 use controllers::Controllers;
 use device_taints::DeviceTaints;
 use drivers::Drivers;
@@ -76,7 +80,9 @@ pub struct World<'a> {
     serial: u64,
     api_server: ApiServer,
     nodes: Nodes,
+    cloud: Cloud,
     pods: Pods,
+    budgets: Budgets,
     groups: Groups,
     volumes: Volumes,
     claims: Claims,
@@ -89,18 +95,22 @@ pub struct World<'a> {
 
 impl<'a> World<'a> {
     pub fn new(script: &'a Script, scheduler: Scheduler) -> Self {
+        let mut work = Work::new(script.start);
+        work.history.groups = Cloud::accounts(script);
         Self {
             script,
             cues: &script.cues,
             scheduler,
-            engine: Engine::new(scheduler.settings()),
+            engine: Engine::new(scheduler.settings(&script.cluster_autoscaler)),
             now: script.start,
             last_change: script.start,
             timers: BTreeMap::new(),
             serial: 0,
             api_server: ApiServer::new(script),
             nodes: Nodes::default(),
+            cloud: Cloud::new(script),
             pods: Pods::default(),
+            budgets: Budgets::default(),
             groups: Groups::default(),
             volumes: Volumes::default(),
             claims: Claims::default(),
@@ -108,7 +118,7 @@ impl<'a> World<'a> {
             drivers: Drivers::default(),
             device_taints: DeviceTaints::default(),
             controllers: Controllers::default(),
-            work: Work::new(script.start),
+            work,
         }
     }
 
@@ -131,17 +141,18 @@ impl<'a> World<'a> {
         Ok(end.unwrap_or(self.last_change))
     }
 
-    fn next_moment(&self) -> Option<Time> {
+    fn next_moment(&mut self) -> Option<Time> {
         let change = self.next_change();
         let last = match (self.script.end, change) {
             (Some(end), _) => end,
             (None, Some(_)) => self.script.start + Span::LONGEST.0,
-            (None, None) => self.last_change + PATIENCE,
+            (None, None) => self.end_of_patience(),
         };
         let moments = [
             change,
             self.api_server.next_answer(),
             self.drivers.next_answer(),
+            self.cloud.next_step(),
             self.engine.next_wakeup(),
         ];
         moments
@@ -163,11 +174,17 @@ impl<'a> World<'a> {
         if self.next_change().is_some_and(|time| time <= now) {
             self.last_change = now;
         }
+        if !self.cues.is_empty() || self.work.next_finish().is_some() {
+            self.end_lull();
+        }
         while let Some((_, pod)) = self.work.next_finish().filter(|(time, _)| *time <= now) {
             self.finish_pod(pod);
         }
         while let Some(timer) = self.timers.first_entry().filter(|timer| timer.key().0 <= now) {
             let timer = timer.remove();
+            if !matches!(timer, Timer::PodStarted(_) | Timer::PodStopped(_)) {
+                self.end_lull();
+            }
             self.fire(timer);
         }
         while let Some(((_, cue), rest)) =
@@ -178,18 +195,20 @@ impl<'a> World<'a> {
         }
         self.answer_requests();
         self.answer_binding_conditions();
+        self.play_cloud();
         while self.sync_next_workload() {
             if self.pods.count() > MOST_PODS_AT_ONCE {
                 return Err(Error::TooLarge { what: "pods at once", most: MOST_PODS_AT_ONCE });
             }
         }
         self.work.disband_empty_crews();
+        self.review_budgets();
         Ok(())
     }
 
     fn play(&mut self, cue: &Cue) {
         match cue {
-            Cue::Node { node, hourly_price } => self.add_node(node, *hourly_price),
+            Cue::Node { node, hourly_price } => self.add_given_node(node, *hourly_price),
             Cue::Slice(slice) => self.add_slice((**slice).clone()),
             Cue::Object(object) => match (**object).clone() {
                 Object::Group(group) => self.apply_group(group, None),
@@ -203,11 +222,14 @@ impl<'a> World<'a> {
                     self.follow_device_taints(&self.drivers.pools());
                 }
                 Object::DeviceTaintRule(rule) => self.add_taint_rule(rule),
+                Object::NodeGroup(group) => self.add_node_group(*group),
+                Object::DisruptionBudget(budget) => self.add_budget(budget),
                 other => self.publish(other),
             },
             Cue::Pod { pod, effort } => self.add_bare_pod((**pod).clone(), **effort),
             Cue::Workload(id) => self.add_workload(*id),
             Cue::Replicas { workload, count } => self.scale(*workload, *count),
+            Cue::Market { supplier, change } => self.change_market(*supplier, *change),
             Cue::Outage { node, length } => self.fail_node(node, *length),
             Cue::DeviceFault { state, device, length } => self.begin_fault(*state, device, *length),
         }
@@ -262,6 +284,8 @@ impl<'a> World<'a> {
         self.now = end;
         let plan = self.final_plan();
         self.end_all_waits();
+        let remnants = self.pods.ids().filter(|id| self.pods[*id].pod.mooring.is_remnant);
+        self.work.history.failed_pods_left = remnants.count();
         (self.work.ledger, self.work.history, plan)
     }
 }

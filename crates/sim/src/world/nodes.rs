@@ -1,14 +1,16 @@
-//! Nodes join, are paid for, fail and come back.
+//! Nodes join, fail, come back and are deleted.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use windlass_core::Time;
-use windlass_core::object::{Effect, Name, Node, Object, Pod, Taint};
+use windlass_core::object::{
+    Effect, Key, Kind, Name, Node, Object, Pod, Resources, Taint, Warning,
+};
 
 use super::pods::{PodId, gpus_requested};
 use super::{Timer, World};
-use crate::ledger::MilliGpus;
+use crate::ledger::{MilliGpus, plugin_gpus};
 
 /// The node lifecycle controller's taint for a node that has gone silent.
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
@@ -18,6 +20,8 @@ struct Machine {
     node: Node,
     free_gpus: MilliGpus,
     pods: BTreeSet<PodId>,
+    /// Pods that were on it when it shut down. Some may be gone.
+    remnants: Vec<PodId>,
     down_until: Option<Time>,
 }
 
@@ -43,26 +47,68 @@ impl Nodes {
         machine.is_some_and(|machine| machine.down_until.is_some())
     }
 
+    /// Whether it has been deleted or has shut down.
+    pub fn has_no_machine(&self, name: &str) -> bool {
+        self.0.get(name).is_none_or(|machine| {
+            machine.down_until.is_some()
+                && machine.node.machine.warning == Some(Warning::ShuttingDown)
+        })
+    }
+
+    pub fn pods_on(&self, name: &str) -> impl Iterator<Item = PodId> {
+        self.0.get(name).into_iter().flat_map(|machine| machine.pods.iter().copied())
+    }
+
     fn under(&mut self, pod: &Pod) -> Option<&mut Machine> {
         self.0.get_mut(pod.node.as_ref()?)
     }
 }
 
 impl World<'_> {
-    pub(super) fn add_node(&mut self, node: &Node, hourly_price: Option<f64>) {
-        let gpus = node.allocatable.gpus().min(i32::MAX.into()) * 1000;
-        self.work.ledger.pay_for_gpus(self.now, gpus);
-        if let Some(price) = hourly_price {
-            self.work.ledger.pay_for_node(self.now, price);
-        }
+    /// It may take the place of a node that has shut down, whose GPUs are no longer paid for.
+    pub(super) fn add_node(&mut self, node: Node) {
+        let free_gpus = plugin_gpus(&node.allocatable);
+        self.work.ledger.pay_for_gpus(self.now, free_gpus);
+        let remnants = self.nodes.0.remove(&node.name).map(|it| it.remnants).unwrap_or_default();
         let machine = Machine {
             node: node.clone(),
-            free_gpus: gpus,
+            free_gpus,
             pods: BTreeSet::new(),
+            remnants,
             down_until: None,
         };
         self.nodes.0.insert(node.name.clone(), machine);
-        self.publish(Object::Node(node.clone()));
+        self.publish(Object::Node(node));
+        self.controllers.wake_daemon_sets();
+    }
+
+    /// GPUs are taken away only from a node without pods.
+    pub(super) fn resize_node(&mut self, name: &Name, allocatable: Resources) {
+        let Some(machine) = self.nodes.0.get_mut(name) else { return };
+        let more = plugin_gpus(&allocatable) - plugin_gpus(&machine.node.allocatable);
+        machine.free_gpus += more;
+        self.work.ledger.pay_for_gpus(self.now, more);
+        self.change_node(name, |node| node.allocatable = allocatable);
+    }
+
+    /// The Node stays, until it is deleted or another machine starts behind it.
+    pub(super) fn shut_down_node(&mut self, name: &Name) {
+        let Some(machine) = self.nodes.0.get_mut(name) else { return };
+        machine.down_until = Some(self.now + Duration::MAX);
+        let pods = machine.pods.clone();
+        machine.remnants.extend(&pods);
+        self.change_node(name, |node| node.machine.warning = Some(Warning::ShuttingDown));
+        pods.into_iter().for_each(|pod| self.shut_down_pod(pod));
+    }
+
+    /// The pod garbage collector removes what was on it.
+    pub(super) fn delete_node(&mut self, name: &Name) {
+        let pods: Vec<_> = self.nodes.pods_on(name).collect();
+        pods.into_iter().for_each(|pod| self.kill_pod(pod));
+        let Some(machine) = self.nodes.0.remove(name) else { return };
+        machine.remnants.into_iter().for_each(|pod| self.remove_pod(pod));
+        self.work.ledger.pay_for_gpus(self.now, -plugin_gpus(&machine.node.allocatable));
+        self.publish_deletion(Kind::Node, Key::global(name.clone()));
         self.controllers.wake_daemon_sets();
     }
 
@@ -73,6 +119,8 @@ impl World<'_> {
             pod.gpus = gpus_requested(&pod.pod).min(machine.free_gpus);
             machine.free_gpus -= pod.gpus;
             machine.pods.insert(id);
+            let name = machine.node.name.clone();
+            self.review_vacancy(&name);
         }
     }
 
@@ -81,6 +129,8 @@ impl World<'_> {
         if let Some(machine) = self.nodes.under(&pod.pod) {
             machine.free_gpus += std::mem::take(&mut pod.gpus);
             machine.pods.remove(&id);
+            let name = machine.node.name.clone();
+            self.review_vacancy(&name);
         }
     }
 
@@ -92,7 +142,7 @@ impl World<'_> {
         if machine.down_until.is_some() {
             let taint = |effect| Taint { key: UNREACHABLE.into(), value: Name::default(), effect };
             node.taints.extend([Effect::NoSchedule, Effect::NoExecute].map(taint));
-            node.unready = true;
+            (node.unready, node.machine.ready_since) = (true, None);
         }
         self.publish(Object::Node(node));
     }

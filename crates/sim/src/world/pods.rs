@@ -10,8 +10,8 @@ use windlass_core::{Reference, Time, Wait};
 use super::World;
 use super::work::Effort;
 use crate::history::{Story, StoryId};
-use crate::ledger::MilliGpus;
-use crate::plan::Plan;
+use crate::ledger::{MilliGpus, plugin_gpus};
+use crate::plan::{Plan, Purchase, Release};
 use crate::script::WorkloadId;
 
 /// Never reused, and in order of creation.
@@ -39,8 +39,7 @@ impl SimPod {
 }
 
 pub fn gpus_requested(pod: &Pod) -> MilliGpus {
-    // Keeps the sums of absurd requests within bounds.
-    pod.shape.requests.gpus().min(i32::MAX.into()) * 1000
+    plugin_gpus(&pod.shape.requests)
 }
 
 #[derive(Default)]
@@ -52,6 +51,11 @@ pub struct Pods {
 impl Pods {
     pub fn count(&self) -> usize {
         self.by_id.len()
+    }
+
+    /// In no order.
+    pub fn ids(&self) -> impl Iterator<Item = PodId> {
+        self.by_id.keys().copied()
     }
 
     pub fn get(&self, id: PodId) -> Option<&SimPod> {
@@ -146,6 +150,7 @@ impl World<'_> {
 
     pub(super) fn publish_pod(&mut self, id: PodId) {
         self.pods[id].pod.version = self.next_version();
+        self.note_for_budgets(id);
         self.publish(Object::Pod(Box::new(self.pods[id].pod.clone())));
     }
 
@@ -155,6 +160,7 @@ impl World<'_> {
             return;
         }
         self.leave_node(id);
+        self.note_for_budgets(id);
         self.change_wait(id, None);
         let SimPod { pod, controller, .. } = *self.pods.by_id.remove(&id).expect("the pod exists");
         self.pods.by_key.remove(&pod.key);
@@ -177,7 +183,7 @@ impl World<'_> {
     }
 
     pub(super) fn end_all_waits(&mut self) {
-        let mut pods: Vec<_> = self.pods.by_id.keys().copied().collect();
+        let mut pods: Vec<_> = self.pods.ids().collect();
         pods.sort_unstable();
         pods.into_iter().for_each(|id| self.change_wait(id, None));
     }
@@ -189,6 +195,14 @@ impl World<'_> {
         devices.sort_unstable();
         let placed = live.filter_map(|pod| Some((pod.pod.key.clone(), pod.pod.node.clone()?)));
         let evicted = self.work.history.evictions.iter().cloned();
-        Plan { devices, ..Plan::new(placed, self.engine.waiting(), evicted) }
+        let groups = self.work.history.groups.iter();
+        let mut purchases: Vec<_> =
+            groups.clone().filter_map(|it| Purchase::of(&it.name, it.bought)).collect();
+        let releases =
+            groups.flat_map(|it| it.released.iter().map(|node| Release::new(&it.name, node)));
+        let mut releases: Vec<_> = releases.collect();
+        purchases.sort_unstable();
+        releases.sort_unstable();
+        Plan { purchases, releases, devices, ..Plan::new(placed, self.engine.waiting(), evicted) }
     }
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use windlass_api::Translator;
 use windlass_api::manifest::Manifests;
 use windlass_core::object::Object;
-use windlass_sim::plan::{self, Plan};
+use windlass_sim::plan::{self, Plan, Purchase};
 
 use crate::{Global, output};
 
@@ -38,7 +38,8 @@ pub fn note_assumptions(manifests: &mut Manifests, own_kinds_used: &[&str]) {
     for document in manifests.own.iter().filter(|it| !own_kinds_used.contains(&&*it.kind)) {
         *manifests.skipped.entry(format!("{}.windlass.dev", document.kind)).or_default() += 1;
     }
-    if !manifests.objects.iter().any(|dated| matches!(dated.object, Object::Node(_))) {
+    let gives_nodes = |object: &Object| matches!(object, Object::Node(_) | Object::NodeGroup(_));
+    if !manifests.objects.iter().any(|dated| gives_nodes(&dated.object)) {
         let advice = "the input has no Nodes; add the output of `kubectl get nodes -o yaml`";
         manifests.warnings.insert(advice.into());
     }
@@ -69,8 +70,21 @@ fn tables(out: &mut dyn Write, plan: &Plan) -> io::Result<()> {
     output::table(out, ["GIVE", "FOR REQUEST", "DEVICE", "SHARE"], &rows)?;
     let rows: Vec<_> = evictions.iter().map(|it| [&*it.pod, &it.beneficiary]).collect();
     output::table(out, ["EVICT", "FOR"], &rows)?;
+    purchase_table(out, &plan.purchases)?;
+    let rows: Vec<_> = plan.releases.iter().map(|it| [&*it.node, &it.node_group]).collect();
+    output::table(out, ["RELEASE", "FROM NODE GROUP"], &rows)?;
     let rows: Vec<_> = pending.iter().map(|it| [&*it.pod, &it.reason, &it.message]).collect();
     output::table(out, ["PENDING", "REASON", "MESSAGE"], &rows)?;
     let (placed, waiting, evicted) = (placements.len(), pending.len(), evictions.len());
-    writeln!(out, "{placed} to place, {waiting} pending, {evicted} to evict.")
+    write!(out, "{placed} to place, {waiting} pending, {evicted} to evict")?;
+    match (plan.purchases.iter().map(|it| u64::from(it.count)).sum::<u64>(), plan.releases.len()) {
+        (0, 0) => writeln!(out, "."),
+        (bought, released) => writeln!(out, "; nodes: {bought} to buy, {released} to release."),
+    }
+}
+
+pub fn purchase_table(out: &mut dyn Write, purchases: &[Purchase]) -> io::Result<()> {
+    let counts: Vec<_> = purchases.iter().map(|it| it.count.to_string()).collect();
+    let rows = counts.iter().zip(purchases).map(|(count, it)| [&**count, &it.node_group]);
+    output::table(out, ["BUY", "IN NODE GROUP"], &rows.collect::<Vec<_>>())
 }

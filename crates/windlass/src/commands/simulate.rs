@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Context;
 use indicatif::{ProgressBar, ProgressStyle};
 use windlass_api::{Translator, manifest};
-use windlass_sim::summary::Summary;
+use windlass_sim::summary::{NodeGroup, Summary};
 use windlass_sim::{BUILT_IN, Results, Scheduler, Script, simulate};
 
 use crate::{Global, output};
@@ -41,7 +41,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Stack {
-    /// kube-scheduler's default scoring, without and with gang admission
+    /// kube-scheduler's default scoring and Cluster Autoscaler, without and with gang admission
     Stock,
     /// Gang admission with the default scoring, and with scoring configured to pack GPUs
     StockPacked,
@@ -110,6 +110,13 @@ fn table(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
             write!(out, "   {cell:>width$}")?;
         }
         writeln!(out)?;
+    }
+    let groups: Vec<_> = summary.runs[0].node_groups.iter().map(NodeGroup::cells).collect();
+    if !groups.is_empty() {
+        writeln!(out)?;
+        let header = NodeGroup::COLUMNS.map(str::to_uppercase);
+        let rows: Vec<_> = groups.iter().map(|row| row.each_ref().map(String::as_str)).collect();
+        output::table(out, header.each_ref().map(String::as_str), &rows)?;
     }
     let pending = &summary.final_state.pending;
     if pending.is_empty() {

@@ -7,6 +7,12 @@ use super::{Effort, Managed, World};
 
 impl World<'_> {
     pub(super) fn sync_daemon_set(&mut self, managed: &mut Managed) {
+        let mut orphans: Vec<_> = managed.pods.keys().copied().collect();
+        orphans.retain(|id| {
+            let pod = &self.pods[*id].pod;
+            pod.node.is_none() && target_node(pod).is_some_and(|it| self.nodes.get(it).is_none())
+        });
+        orphans.into_iter().for_each(|pod| self.delete_controlled_pod(managed, pod));
         let covered = managed.pods.keys().filter_map(|pod| target_node(&self.pods[*pod].pod));
         let covered: FxHashSet<_> = covered.collect();
         let bare = self.nodes.that_are_up().filter(|node| !covered.contains(&node.name));

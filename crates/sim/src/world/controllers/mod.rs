@@ -49,6 +49,11 @@ impl Controllers {
         self.awake.extend(&self.daemon_sets);
     }
 
+    /// How many pods it wants at once; none if it has ended.
+    pub fn wanted(&self, id: WorkloadId) -> u32 {
+        self.managed.get(&id).map_or(0, |managed| managed.workload.wanted())
+    }
+
     pub fn tell(&mut self, id: WorkloadId, pod: PodId, fate: Fate) {
         self.fates.entry(id).or_default().push((pod, fate));
         self.wake(id);

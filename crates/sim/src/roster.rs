@@ -1,0 +1,52 @@
+//! What `plan` and the simulator both make of node groups, without a provider to ask.
+
+use windlass_core::object::{Departure, Effect, LEAVING_TAINT, Node, NodeGroup, Taint};
+
+pub const NODE_GROUP_LABEL: &str = "windlass.dev/node-group";
+
+/// For each node, the place of its group: the one that its label names, else the first whose
+/// selector matches. A group that has no node in these ways, and no selector, takes the nodes that
+/// have all of its template's labels.
+pub fn homes(groups: &[&NodeGroup], nodes: &[&Node]) -> Vec<Option<usize>> {
+    let declared = |node: &&Node| match node.labels.get(NODE_GROUP_LABEL) {
+        Some(name) => groups.iter().position(|group| group.name == *name),
+        None => groups.iter().position(|group| {
+            group.terms.selector.as_ref().is_some_and(|it| it.matches(&node.labels))
+        }),
+    };
+    let mut homes: Vec<_> = nodes.iter().map(declared).collect();
+    let mut by_template: Vec<_> = groups.iter().enumerate().collect();
+    by_template.retain(|(place, group)| {
+        group.terms.selector.is_none()
+            && group.terms.template.labels.iter().next().is_some()
+            && !homes.contains(&Some(*place))
+    });
+    for (node, home) in nodes.iter().zip(&mut homes) {
+        let looks_alike = |group: &NodeGroup| {
+            let mut labels = group.terms.template.labels.iter();
+            labels.all(|(key, value)| node.labels.get(key) == Some(value))
+        };
+        if home.is_none() && node.labels.get(NODE_GROUP_LABEL).is_none() {
+            *home = by_template.iter().find(|it| looks_alike(it.1)).map(|(place, _)| *place);
+        }
+    }
+    homes
+}
+
+/// How many machines its stored status says are coming, beyond the nodes that it has.
+pub fn on_their_way(group: &NodeGroup, nodes: u32) -> u32 {
+    let status = &group.status;
+    let ordered = status.orders.last().map_or(0, |order| order.size);
+    let counted = status.ready.saturating_add(status.booting).saturating_add(status.leaving);
+    let booting = counted.saturating_sub(nodes).min(status.booting);
+    booting.max(ordered.saturating_sub(nodes))
+}
+
+pub fn mark_leaving(node: &mut Node, leaving: Option<Departure>) {
+    node.taints.retain(|taint| &*taint.key != LEAVING_TAINT);
+    node.taints.extend(leaving.map(|departure| Taint {
+        key: LEAVING_TAINT.into(),
+        value: departure.name().into(),
+        effect: Effect::NoSchedule,
+    }));
+}
