@@ -5,6 +5,9 @@ use std::time::{Duration, Instant};
 use windlass_core::object::*;
 use windlass_core::{Action, Engine, Event, Outcome, Settings, Time};
 
+#[path = "../tests/engine/cloud.rs"]
+#[allow(dead_code, reason = "only the builders are used")]
+mod cloud;
 #[path = "../tests/engine/world.rs"]
 #[allow(dead_code, reason = "only the builders are used")]
 mod world;

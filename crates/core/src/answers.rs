@@ -75,6 +75,18 @@ pub enum Change {
     Uncordon,
     DropNodeSelector,
     DropNeighbourRules,
+    /// So many nodes of each group, beside those that are on their way.
+    Buy(Vec<(Name, u32)>),
+    /// Never fits.
+    Grow {
+        group: Name,
+        obstacle: Name,
+    },
+    /// In place of requiring this label of spot nodes.
+    AllowOnDemand {
+        key: Name,
+        value: Name,
+    },
     LowerMinimum(u32),
     RaisePriority {
         above: i32,
@@ -89,7 +101,7 @@ pub enum Change {
 
 impl fmt::Display for WhatIf {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !matches!(self.change, Change::Quota { .. }) {
+        if !matches!(self.change, Change::Quota { .. } | Change::Grow { .. }) {
             f.write_str(if self.fits { "fits if " } else { "does not fit even if " })?;
         }
         match &self.change {
@@ -110,6 +122,24 @@ impl fmt::Display for WhatIf {
             Change::DropNeighbourRules => {
                 f.write_str("its pod affinity, anti-affinity and spread are dropped")
             }
+            Change::Buy(nodes) if nodes.is_empty() => {
+                f.write_str("it waits for the nodes that are starting")
+            }
+            Change::Buy(nodes) => {
+                let each: Vec<_> =
+                    nodes.iter().map(|(group, n)| format!("{group} grows by {n}")).collect();
+                write!(f, "node group {}", each.join(" and "))
+            }
+            Change::Grow { group, obstacle } => {
+                write!(f, "node group {group} cannot help: {obstacle}")
+            }
+            Change::AllowOnDemand { key, value } => write!(
+                f,
+                "it may fall back to on-demand nodes. Stop requiring {key}, and add: \
+                 affinity: {{nodeAffinity: {{preferredDuringSchedulingIgnoredDuringExecution: \
+                 [{{weight: 100, preference: {{matchExpressions: \
+                 [{{key: {key}, operator: In, values: [\"{value}\"]}}]}}}}]}}}}"
+            ),
             Change::LowerMinimum(count) => write!(f, "its minimum is lowered to {count}"),
             Change::RaisePriority { above, victims } => {
                 write!(

@@ -9,6 +9,7 @@ pub mod devices;
 mod engine;
 mod intern;
 mod model;
+mod nodes;
 pub mod object;
 mod placement;
 mod preemption;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::QueueWait;
-use crate::object::{GroupKind, Name, Problem, Quantity};
+use crate::object::{Closure, GroupKind, Name, Problem, Quantity};
 
 /// Displays as `headline: detail`. The headline names what blocks and the detail has the numbers,
 /// so a message is rewritten only when its headline changes. It names no object in another
@@ -38,8 +38,11 @@ pub enum Wait {
     Refused(Name),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Preparation {
+    Nodes,
+    /// Pods that will have ended before a new node could be ready.
+    Room,
     Volumes,
     Devices,
     Evictions,
@@ -106,6 +109,9 @@ pub enum Constraint {
     NodeAffinity,
     Taint(Name),
     Cordon,
+    Closed(Closure),
+    OnDemandMinimum,
+    ShortLived,
     Feature(Name),
     Topology(Name),
     Resource(Name),
@@ -152,7 +158,10 @@ impl Constraint {
         match self {
             Self::NoNodes | Self::NodeAffinity | Self::Topology(_) => 0,
             Self::Taint(_) | Self::Cordon | Self::Feature(_) => 0,
-            Self::ClaimElsewhere(_) => 0,
+            Self::ClaimElsewhere(_)
+            | Self::Closed(_)
+            | Self::OnDemandMinimum
+            | Self::ShortLived => 0,
             Self::Resource(_) | Self::NoDevices(_) => 1,
             Self::Devices(_) => 2,
             Self::DeviceError(_) => 4,
@@ -197,6 +206,7 @@ impl Wait {
             Self::Queue(_) => "WaitingForQueue",
             Self::NoRoom(_) => "Unschedulable",
             Self::Undecided(_) => "SearchBudgetSpent",
+            Self::Preparing(Preparation::Nodes | Preparation::Room) => "WaitingForNodes",
             Self::Preparing(Preparation::Evictions) => "WaitingForEvictions",
         }
     }
@@ -220,6 +230,8 @@ impl Wait {
             Self::Undecided(_) => "No placement found within the search budget".into(),
             Self::Preparing(Preparation::Volumes) => "Waiting for volumes to be bound".into(),
             Self::Preparing(Preparation::Evictions) => "Waiting for evicted pods to stop".into(),
+            Self::Preparing(Preparation::Nodes) => "Waiting for new nodes to start".into(),
+            Self::Preparing(Preparation::Room) => "Waiting for pods that are about to end".into(),
             Self::Refused(_) => "The API server refused a write".into(),
         }
     }
@@ -327,6 +339,10 @@ impl fmt::Display for Constraint {
             Self::NodeAffinity => f.write_str("unmatched node selector or affinity"),
             Self::Taint(key) => write!(f, "untolerated taint {key}"),
             Self::Cordon => f.write_str("cordoned node"),
+            Self::Closed(Closure::Booting) => f.write_str("node still booting"),
+            Self::Closed(Closure::Leaving) => f.write_str("node being removed or reclaimed"),
+            Self::OnDemandMinimum => f.write_str("spot node, below the on-demand minimum"),
+            Self::ShortLived => f.write_str("node that ends before the work would"),
             Self::Feature(name) => write!(f, "missing node feature {name}"),
             Self::Topology(key) => write!(f, "gang topology {key}"),
             Self::Resource(name) => write!(f, "insufficient {name}"),

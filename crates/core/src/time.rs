@@ -19,3 +19,8 @@ impl Add<Duration> for Time {
         Time(self.0.saturating_add(i64::try_from(span.as_millis()).unwrap_or(i64::MAX)))
     }
 }
+
+/// 100 ms after the first failure, doubling up to 30 s.
+pub(crate) fn backoff(failures: u32) -> Duration {
+    Duration::from_millis(50 << failures.min(10)).min(Duration::from_secs(30))
+}

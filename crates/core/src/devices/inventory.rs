@@ -173,6 +173,11 @@ impl Inventory {
         }
     }
 
+    /// Those of the pools that name the node.
+    pub fn slices_of(&self, node: &str) -> impl Iterator<Item = &DeviceSlice> {
+        self.local.get(node).into_iter().flatten().flat_map(|slot| &self.pools[*slot].slices)
+    }
+
     /// Whether any device can be used from nodes that it does not name.
     pub fn has_roaming_devices(&self) -> bool {
         !self.roaming.is_empty()

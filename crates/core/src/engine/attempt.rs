@@ -51,10 +51,13 @@ impl Engine {
     }
 
     pub(super) fn attempt(&mut self, unit: Unit, effort: Effort) {
-        let Some(bid) = self.review(unit) else {
+        let Some(mut bid) = self.review(unit) else {
             self.backlog.remove(unit);
             return;
         };
+        if self.holds.promise_of(unit).is_some() {
+            self.favour_held_nodes(unit, &mut bid.request);
+        }
         let mut holders = self.own_holders(unit, &bid);
         let own = holders.len();
         let mut fit = self.lifting(&holders, |engine, lifted| engine.place(&bid, lifted, effort));
@@ -70,6 +73,7 @@ impl Engine {
                 if holders.len() > own {
                     // Others may be able to backfill too.
                     self.backlog.wake_all();
+                    self.break_promises_under(&placements);
                 }
                 self.leave_backlog(unit);
                 self.set_want(unit, None);
@@ -84,11 +88,12 @@ impl Engine {
             _ => self.searches.forget(unit),
         }
         let cause = self.cause(unit, &bid, &failure);
-        let contests = self.backlog.may_contest(&cause, self.now);
-        if contests
-            && let Some(remedy) =
-                self.lifting(&holders, |engine, lifted| engine.find_remedy(unit, &bid, lifted))
-        {
+        let contests = cause.promised.is_none() && self.backlog.may_contest(&cause, self.now);
+        let find = |engine: &mut Self, lifted: &[OccupantId]| {
+            let remedy = engine.find_remedy(unit, &bid, lifted);
+            remedy.filter(|remedy| !engine.is_cheaper_to_buy(&bid, lifted, remedy))
+        };
+        if contests && let Some(remedy) = self.lifting(&holders, find) {
             self.leave_backlog(unit);
             return self.apply_remedy(unit, &bid, remedy);
         }
@@ -112,13 +117,16 @@ impl Engine {
         if bid.incomplete.is_some() {
             return Err(untried(Why::NoRoom));
         }
-        let books = &self.queues;
-        if let Some(excess) = bid.excesses(&books.tree, &bid.charge).pop() {
+        let mut over = bid.excesses(&self.queues.tree, &bid.charge).pop();
+        let keeps_off_reserves = over.is_some() && self.needs_own_nodes(bid);
+        if let Some(excess) = over.take_if(|_| !keeps_off_reserves) {
             return Err(untried(Why::Over(excess.into())));
         }
+        let (books, nodes) = (&self.queues, &self.cluster.nodes);
         // While other queues wait, members beyond the minimum take their turn with them.
         let mut extras = if books.tree.others_wait(bid.ticket.queue) { 0 } else { usize::MAX };
-        let (mut scope, mut over): (Option<Vec<NodeId>>, Option<Excess>) = (None, None);
+        let elastic = || nodes.specs().map(|(id, _)| id).filter(|id| nodes[*id].is_elastic());
+        let mut scope: Option<Vec<NodeId>> = keeps_off_reserves.then(|| elastic().collect());
         loop {
             let mut trial = Trial::without(&mut self.cluster, lifted);
             let latitude = Latitude { effort, scope: scope.as_deref(), extras };
@@ -130,9 +138,9 @@ impl Engine {
                     return Err(Failure { obstacle, why: Why::Undecided });
                 }
             };
-            let Some(excess) =
-                bid.excesses(&books.tree, &books.charge_of_all(&trial, &placements)).pop()
-            else {
+            let mut excesses = bid.excesses(&books.tree, &books.charge_of_all(&trial, &placements));
+            excesses.retain(|excess| !keeps_off_reserves || excess.ceiling != Ceiling::Reserves);
+            let Some(excess) = excesses.pop() else {
                 trial.commit();
                 return Ok(placements);
             };
@@ -154,6 +162,14 @@ impl Engine {
             }
             scope = Some(nodes);
         }
+    }
+
+    /// Only other queues' reserves are in its way, and nodes that are bought are in nobody's.
+    pub(super) fn needs_own_nodes(&self, bid: &Bid) -> bool {
+        let excesses = bid.excesses(&self.queues.tree, &bid.charge);
+        self.fleet.has_groups()
+            && !excesses.is_empty()
+            && excesses.iter().all(|excess| excess.ceiling == Ceiling::Reserves)
     }
 
     /// Where a request would go if these occupants were gone. Changes nothing.
@@ -178,7 +194,7 @@ impl Engine {
             self.timers.set(Timer::Review(unit), *not_before);
         } else if let Some(next) = spent.next() {
             *effort = next;
-            if bid.may_hold {
+            if bid.may_hold && self.holds.promise_of(unit).is_none() {
                 self.hold_for_repair(unit, bid);
             }
             self.backlog.enqueue(unit, Ticket { urgency: Urgency::Patient, ..bid.ticket.clone() });
@@ -194,7 +210,11 @@ impl Engine {
         let is_special = ticket.urgency == Urgency::Repair
             || matches!(failure.why, Why::Undecided)
             || bid.pods.iter().flatten().any(|pod| self.pods[*pod].nominated.is_some());
+        let promised = self.holds.promise_of(unit).map(|promise| promise.awaits);
+        let is_capped = matches!(&failure.why, Why::Over(it) if it.ceiling != Ceiling::Reserves);
         Cause {
+            promised,
+            may_buy: promised.is_none() && !is_capped,
             obstacle: failure.obstacle.clone(),
             alone: is_special.then_some(unit),
             queue: ticket.queue,
@@ -216,17 +236,24 @@ impl Engine {
         why: Why,
         contested: bool,
     ) {
-        let known =
-            bid.incomplete.clone().or_else(|| self.backlog.explanation(unit, &cause, self.now));
+        let promised = cause.promised.map(|awaits| Arc::new(Wait::Preparing(awaits)));
+        let known = promised.or_else(|| bid.incomplete.clone());
+        let known = known.or_else(|| self.backlog.explanation(unit, &cause, self.now));
         let wait = known.unwrap_or_else(|| {
             Arc::new(self.lifting(holders, |engine, lifted| engine.describe(&bid, lifted, &why)))
         });
-        match unit {
-            Unit::Pod(pod) => self.set_wait(pod, &wait),
-            Unit::Gang(gang) => self.set_gang_wait(gang, &bid.real_pods(), &wait),
+        self.announce_wait(unit, &bid, &wait);
+        if cause.may_buy {
+            self.note_shopper();
         }
         let misinformed = self.backlog.park(unit, &bid, cause, &wait, self.now);
         self.touched.extend(misinformed.into_iter().filter(|other| *other != unit));
+        if let Some(promise) = self.holds.promise_of(unit) {
+            if promise.applicants != bid.request.applicants.len() {
+                self.fleet.break_promise(unit);
+            }
+            return;
+        }
         if self.queues.tree.is_active() || !self.means_for(&bid).is_empty() {
             self.backlog.keep_contesting(unit, contested, self.now);
             self.schedule_contest();
@@ -239,6 +266,13 @@ impl Engine {
         let window =
             self.backfill_window().filter(|window| bid.duration.is_none_or(|own| own > *window));
         self.touched.extend(window.and_then(|window| self.backlog.shortest_beside(unit, window)));
+    }
+
+    pub(super) fn announce_wait(&mut self, unit: Unit, bid: &Bid, wait: &Arc<Wait>) {
+        match unit {
+            Unit::Pod(pod) => self.set_wait(pod, wait),
+            Unit::Gang(gang) => self.set_gang_wait(gang, &bid.real_pods(), wait),
+        }
     }
 
     pub(super) fn describe(&mut self, bid: &Bid, lifted: &[OccupantId], why: &Why) -> Wait {

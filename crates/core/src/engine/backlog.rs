@@ -2,7 +2,8 @@
 //! them wakes it, so a deep backlog costs nothing while nothing changes.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use crate::model::{Cluster, Member, NodeId, Occupant};
 use crate::object::Key;
 use crate::placement::Obstacle;
 use crate::queues::{QueueId, Tree};
-use crate::{Time, Wait};
+use crate::{Preparation, Time, Wait};
 
 /// Past this many changes at once, retrying every line is cheaper than asking each about each.
 const MOST_CHANGES_SIFTED: usize = 64;
@@ -54,6 +55,9 @@ pub struct Cause {
     pub standing: (i32, bool, bool, bool),
     /// The top queue under which a refund could bring it within a limit that it is over.
     pub limited_in: Option<QueueId>,
+    /// What it waits for, if room has been promised to it.
+    pub promised: Option<Preparation>,
+    pub may_buy: bool,
 }
 
 type Entry = (Ticket, Unit);
@@ -72,6 +76,17 @@ struct Line {
     contest_pause: Duration,
     /// Until then, no room is held for it.
     rests_until: Time,
+    opened: Time,
+    /// Where to go on looking for nodes to buy. `None` once there are none for anyone in it.
+    unshopped: Option<Bound<Entry>>,
+}
+
+/// The part of a line that nodes might be bought for.
+pub struct Shopper {
+    pub opened: Time,
+    /// The first of them, and how many there are in all.
+    pub entries: VecDeque<Entry>,
+    pub length: usize,
 }
 
 struct Place {
@@ -227,6 +242,8 @@ impl Backlog {
                 next_contest: now,
                 contest_pause: RECONTEST.start,
                 rests_until: now,
+                opened: now,
+                unshopped: None,
             });
             let likenesses = cause.obstacle.wanted.iter().filter_map(|(_, like, _)| like.as_ref());
             let mut sociable = likenesses.filter(|like| like.is_sociable());
@@ -237,7 +254,7 @@ impl Backlog {
         if let Some(head) = line.entries.first().filter(|_| line.awake) {
             self.ready.remove(head);
         }
-        line.awake = false;
+        (line.awake, line.unshopped) = (false, Some(Bound::Unbounded));
         let mut misinformed = Vec::new();
         if !Arc::ptr_eq(&line.wait, wait) {
             line.patience = (line.patience * 2).min(REEXPLAIN.end);
@@ -260,6 +277,28 @@ impl Backlog {
     pub fn shortest_beside(&self, unit: Unit, window: Duration) -> Option<Unit> {
         let (duration, shortest) = self.lines[self.line_of(unit)?].by_duration.first()?;
         (*duration <= window).then_some(*shortest)
+    }
+
+    pub fn shoppers(&self, most: usize) -> Vec<Shopper> {
+        let lines = self.lines.iter().filter(|(_, line)| line.cause.may_buy);
+        let shoppers = lines.filter_map(|(_, line)| {
+            let rest = line.entries.range((line.unshopped.clone()?, Bound::Unbounded));
+            let entries = rest.take(most).cloned().collect();
+            Some(Shopper { opened: line.opened, entries, length: line.entries.len() })
+        });
+        shoppers.collect()
+    }
+
+    /// Nothing can be bought for the unit or, if they would fail alike, for those behind it.
+    pub fn decline(&mut self, unit: Unit, fail_alike: bool) {
+        if let Some(Place { ticket, line: Some(id), .. }) = self.places.get(&unit) {
+            let next = Bound::Excluded((ticket.clone(), unit));
+            self.lines[*id].unshopped = (!fail_alike).then_some(next);
+        }
+    }
+
+    pub fn shop_anew(&mut self) {
+        self.lines.iter_mut().for_each(|(_, line)| line.unshopped = Some(Bound::Unbounded));
     }
 
     pub fn may_hold(&self, unit: Unit, now: Time) -> bool {

@@ -12,9 +12,10 @@ use rustc_hash::FxHashMap;
 use super::outbox::Task;
 use super::pods::Seat;
 use super::reservations::Progress;
-use super::timers::{Timer, backoff};
+use super::timers::Timer;
 use super::{Engine, PodId};
 use crate::object::{ConsumerKind, DeviceClaim, Key, Kind};
+use crate::time::backoff;
 use crate::{Action, ClaimWrite, Outcome, Preparation, Reference, Time, Wait};
 
 /// How long an allocation waits for its pod's next attempt before it is given back.

@@ -40,6 +40,7 @@ impl Engine {
             (Kind::DeviceClass, _) => inventory.set_class(&key.name, None),
             _ => inventory.set_rule(&key.name, None),
         });
+        self.note_slices();
         if kind == Kind::DeviceClass {
             self.claims.all_wanting().into_iter().for_each(|pod| self.touch_pod(pod));
         }

@@ -35,7 +35,15 @@ pub struct Evictions {
 
 impl Evictions {
     pub fn spared(&self, now: Time) -> FxHashSet<PodId> {
-        self.refused.iter().filter(|(_, at)| now < **at + RESPITE).map(|(pod, _)| *pod).collect()
+        self.refused.keys().copied().filter(|pod| self.is_spared(*pod, now)).collect()
+    }
+
+    pub fn is_spared(&self, pod: PodId, now: Time) -> bool {
+        self.was_refused_within(pod, now, RESPITE)
+    }
+
+    pub fn was_refused_within(&self, pod: PodId, now: Time, span: Duration) -> bool {
+        self.refused.get(&pod).is_some_and(|at| now < *at + span)
     }
 }
 
@@ -98,6 +106,7 @@ impl Engine {
         self.end_eviction(id);
         self.evictions.refused.insert(id, self.now);
         self.evictions.refused.retain(|_, at| self.now < *at + RESPITE);
+        self.fleet.note_budgets(self.now);
         self.timers.set(Timer::Respite, self.now + RESPITE);
     }
 

@@ -108,6 +108,10 @@ impl Gangs {
         self.ids.values().map(|id| &self[*id])
     }
 
+    pub fn has_members(&self, kind: GroupKind, key: &Key) -> bool {
+        !self.declared_by(kind, &key.namespace, Some(&key.name)).is_empty()
+    }
+
     /// The newest gang of that name, however it is declared.
     pub fn find(&self, key: &Key) -> Option<GangId> {
         self.ids.values().copied().filter(|id| self[*id].key == *key).max()
@@ -178,6 +182,7 @@ fn is_independent(group: &Group) -> bool {
 impl Engine {
     pub(super) fn change_group(&mut self, kind: GroupKind, key: &Key, new: Option<Group>) {
         let queue_changed = self.book_group(kind, key, new.as_ref());
+        self.note_declared(kind, key, new.as_ref());
         let old = self.gangs.groups.remove(&(kind, key.clone()));
         let terms = |group: &Group| Group { condition: None, ..group.clone() };
         let unchanged = old.as_ref().map(terms) == new.as_ref().map(terms);

@@ -169,7 +169,10 @@ impl Engine {
     }
 
     pub(super) fn end_hold(&mut self, holder: Holder) {
-        if let Holder::Unit(_) = holder {
+        if let Holder::Unit(unit) = holder {
+            if let Some(promise) = self.holds.promise_of(unit) {
+                return self.outlive_promise(unit, promise);
+            }
             self.holds.no_heads_until = self.now + REST;
         }
         self.drop_hold(holder);

@@ -8,6 +8,7 @@ use super::head::Head;
 use super::review::Bid;
 use super::timers::Timer;
 use super::{Engine, PodId, Unit};
+use crate::Preparation;
 use crate::intern::Interned;
 use crate::model::{Occupant, OccupantId, Presence};
 use crate::object::Owner;
@@ -31,6 +32,15 @@ pub enum Purpose {
     /// We are making room.
     Vacating,
     Head(Head),
+    Promise(Promise),
+}
+
+/// The room does not all exist yet, or is still in use.
+#[derive(Clone, Copy)]
+pub struct Promise {
+    pub awaits: Preparation,
+    /// How many the unit had when it was made.
+    pub applicants: usize,
 }
 
 pub struct Hold {
@@ -41,12 +51,15 @@ pub struct Hold {
     /// It is charged this much even if it holds no room.
     pub least_charge: Amounts,
     charge: Amounts,
+    /// It is for another scheduler's pod, which no queue pays for.
+    pub is_free: bool,
 }
 
 impl Hold {
     pub fn new(purpose: Purpose, queue: QueueId, priority: i32) -> Self {
         let (least_charge, charge) = Default::default();
-        Self { purpose, queue, priority, occupants: Vec::new(), least_charge, charge }
+        let is_free = matches!(purpose, Purpose::Nomination);
+        Self { purpose, queue, priority, occupants: Vec::new(), least_charge, charge, is_free }
     }
 }
 
@@ -62,6 +75,24 @@ pub struct Holds {
 impl Holds {
     pub fn holders(&self) -> impl Iterator<Item = &Holder> {
         self.all.keys()
+    }
+
+    pub fn promise_of(&self, unit: Unit) -> Option<Promise> {
+        match self.all.get(&Holder::Unit(unit))?.purpose {
+            Purpose::Promise(promise) => Some(promise),
+            _ => None,
+        }
+    }
+
+    pub fn promised(&self) -> impl Iterator<Item = Unit> {
+        self.all.iter().filter_map(|(holder, hold)| match (holder, &hold.purpose) {
+            (Holder::Unit(unit), Purpose::Promise(_)) => Some(*unit),
+            _ => None,
+        })
+    }
+
+    pub fn occupants_of(&self, unit: Unit) -> &[OccupantId] {
+        self.all.get(&Holder::Unit(unit)).map_or(&[], |hold| &hold.occupants)
     }
 
     pub fn heads(&self) -> impl Iterator<Item = (Holder, &Head)> {
@@ -80,7 +111,7 @@ impl Holds {
         match hold.purpose {
             Purpose::Repair => {}
             Purpose::Nomination => self.nominations.extend([holder.clone()]),
-            Purpose::Vacating => {
+            Purpose::Vacating | Purpose::Promise(_) => {
                 self.vacating.extend([(hold.queue, hold.priority, holder.clone())])
             }
             Purpose::Head(_) => self.heads.extend([(hold.queue, holder.clone())]),
@@ -118,7 +149,7 @@ impl Engine {
         for occupant in stale {
             self.backlog.note_departure(&self.cluster.remove(occupant));
         }
-        if !matches!(hold.purpose, Purpose::Nomination) {
+        if !hold.is_free {
             for id in &hold.occupants {
                 hold.charge
                     .add(&self.queues.charge_of(&self.cluster, &self.cluster.occupants[*id]), 1);
@@ -163,6 +194,7 @@ impl Engine {
             self.holds.insert(holder, Hold { queue, charge: Amounts::default(), ..hold });
         }
         heads.into_iter().for_each(|head| self.drop_hold(head));
+        self.holds.promised().for_each(|unit| self.fleet.break_promise(unit));
     }
 
     /// The holds that are kept for this bid.
@@ -237,7 +269,7 @@ impl Engine {
         }
     }
 
-    fn room_of(&self, holder: &Holder) -> Vec<Occupant> {
+    pub(super) fn room_of(&self, holder: &Holder) -> Vec<Occupant> {
         let held = self.holds.all.get(holder).into_iter().flat_map(|hold| &hold.occupants);
         held.map(|id| self.cluster.occupants[*id].clone()).collect()
     }

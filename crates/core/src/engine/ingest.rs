@@ -14,6 +14,7 @@ impl Engine {
         match object {
             Object::Pod(pod) => {
                 self.take_health_reports(&pod);
+                self.note_remnant(&key, Some(&pod));
                 self.apply_pod(*pod);
             }
             Object::Node(node) => self.change_node(&key, Some(node)),
@@ -25,6 +26,7 @@ impl Engine {
                     self.backlog.wake_all();
                 }
             }
+            other if kind.is_about_node_groups() => self.change_fleet(kind, &key, Some(other)),
             device if kind.is_about_devices() => self.change_devices(kind, &key, Some(device)),
             storage => self.change_storage(kind, &key, Some(storage)),
         }
@@ -34,6 +36,7 @@ impl Engine {
         match kind {
             Kind::Pod => {
                 self.wards.forget_pod(key);
+                self.note_remnant(key, None);
                 self.pods.find(key).into_iter().for_each(|id| self.remove_pod(id));
             }
             Kind::Node => self.change_node(key, None),
@@ -41,6 +44,7 @@ impl Engine {
             Kind::Queue => self.queues.remove(&key.name),
             Kind::DisruptionBudget => self.change_budget(key, None),
             Kind::Namespace => drop(self.cluster.neighbours.set_namespace(key.name.clone(), None)),
+            _ if kind.is_about_node_groups() => self.change_fleet(kind, key, None),
             _ if kind.is_about_devices() => self.change_devices(kind, key, None),
             storage => self.change_storage(storage, key, None),
         }
@@ -62,6 +66,7 @@ impl Engine {
                 let groups = self.gangs.groups.values().filter(|group| group.kind == kind);
                 groups.map(|group| group.key.clone()).collect()
             }
+            _ if kind.is_about_node_groups() => self.fleet.keys(kind),
             _ if kind.is_about_devices() => self.start_device_list(kind),
             storage => self.cluster.storage.keys(storage).into_iter().collect(),
         };
@@ -79,11 +84,17 @@ impl Engine {
 
     fn change_budget(&mut self, key: &Key, budget: Option<DisruptionBudget>) {
         self.budgets.set(key, budget);
+        self.fleet.note_budgets(self.now);
         self.note_contest_changed();
     }
 
-    fn change_node(&mut self, key: &Key, node: Option<Node>) {
+    fn change_node(&mut self, key: &Key, mut node: Option<Node>) {
         self.wards.watch_record(&key.name, node.as_ref().and_then(|it| it.quarantine.as_deref()));
+        self.note_node(&key.name, node.as_mut());
+        self.store_node(&key.name, node);
+    }
+
+    pub(super) fn store_node(&mut self, name: &str, node: Option<Node>) {
         let was_in_outage = self.is_in_outage();
         match node {
             Some(node) => {
@@ -92,7 +103,8 @@ impl Engine {
                     self.queues.nodes_changed = true;
                 }
             }
-            None if self.cluster.nodes.remove(&key.name) => {
+            None if self.cluster.nodes.remove(name) => {
+                self.break_promises_on(name);
                 self.backlog.note_topology(None);
                 // Room that was reserved or held there must be found elsewhere.
                 self.queues.nodes_changed = true;

@@ -6,24 +6,8 @@ use super::Engine;
 use super::roles::Need;
 use crate::intern::Interned;
 use crate::model::{Topology, Trial};
-use crate::object::Name;
+use crate::object::{Name, is_topology_level};
 use crate::placement::Confinement;
-
-/// A label is a level if its name ends with one of these, as `example.com/rack` does.
-const LEVEL_NAMES: [&str; 12] = [
-    "zone",
-    "datacenter",
-    "spine",
-    "block",
-    "leaf",
-    "rack",
-    "clique",
-    "network-node-layer-1",
-    "network-node-layer-2",
-    "network-node-layer-3",
-    "nvlink-domain",
-    "topology.nvidia.com/accelerator",
-];
 
 /// With its number of domains.
 pub type Level = (usize, Interned<Topology>);
@@ -41,8 +25,7 @@ impl Engine {
             self.levels.revision = self.cluster.nodes.revision;
             let labels = self.cluster.nodes.specs().flat_map(|(_, node)| node.labels.iter());
             let keys: BTreeSet<&Name> = labels.map(|(key, _)| key).collect();
-            let keys =
-                keys.into_iter().filter(|key| LEVEL_NAMES.iter().any(|name| key.ends_with(name)));
+            let keys = keys.into_iter().filter(|key| is_topology_level(key));
             let keys: Vec<Name> = keys.cloned().collect();
             self.levels.known = keys.into_iter().map(|key| self.level(key)).collect();
             self.levels.known.sort_by_key(|(domains, _)| std::cmp::Reverse(*domains));

@@ -10,6 +10,7 @@ mod claim_writes;
 mod claims;
 mod composite;
 mod evictions;
+mod fleet;
 mod gangs;
 mod head;
 mod health;
@@ -137,6 +138,7 @@ pub struct Engine {
     tenancies: tenancy::Tenancies,
     budgets: budgets::Budgets,
     evictions: evictions::Evictions,
+    fleet: fleet::Fleet,
     placer: Placer,
     pods: Pods,
     gangs: Gangs,
@@ -176,6 +178,7 @@ impl Engine {
             budgets: Default::default(),
             evictions: Default::default(),
             awaited: BTreeSet::new(),
+            fleet: fleet::Fleet::new(settings.autoscaling),
             placer: Placer::new(settings.scorer),
             pods: Pods::default(),
             gangs: Gangs::default(),
@@ -202,7 +205,8 @@ impl Engine {
             Event::ListStarted(kind) => self.start_list(kind),
             Event::ListFinished(kind) => self.finish_list(kind),
             Event::Finished(id, outcome) => self.finish_action(id, outcome),
-            Event::Stocked(..) | Event::Expect(_) => {}
+            Event::Stocked(group, stock) => self.take_stock(&group, stock),
+            Event::Expect(expectation) => self.expect(expectation),
         }
     }
 
@@ -224,6 +228,7 @@ impl Engine {
         if self.winding_down {
             return actions;
         }
+        self.ready_fleet();
         for round in 0..ATTEMPTS_PER_POLL {
             self.review_touched();
             if round == 0 && self.backlog.has_work() {
@@ -235,6 +240,9 @@ impl Engine {
                 break;
             }
         }
+        self.tend_fleet();
+        self.send_urgent(&mut actions);
+        self.send_errands(&mut actions);
         self.send_reports(&mut actions);
         actions
     }
@@ -256,7 +264,11 @@ impl Engine {
         if can_attempt || is_stale || !self.touched.is_empty() || self.wards.has_news() {
             return Some(self.now);
         }
-        let times = [self.timers.next_where(|_| true), self.outbox.next_report()];
+        let times = [
+            self.timers.next_where(|_| true),
+            self.outbox.next_report(),
+            self.fleet.next_wakeup(self.now),
+        ];
         times.into_iter().flatten().min().map(|time| time.max(self.now))
     }
 

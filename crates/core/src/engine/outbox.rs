@@ -130,11 +130,16 @@ impl Outbox {
         Some(task)
     }
 
-    pub fn launch(&mut self, task: Task, report: Option<Box<Action>>) -> ActionId {
+    pub fn next_id(&mut self) -> ActionId {
         self.last_id += 1;
-        self.urgent_in_flight += usize::from(task.is_urgent());
-        self.in_flight.insert(ActionId(self.last_id), (task, report));
         ActionId(self.last_id)
+    }
+
+    pub fn launch(&mut self, task: Task, report: Option<Box<Action>>) -> ActionId {
+        let id = self.next_id();
+        self.urgent_in_flight += usize::from(task.is_urgent());
+        self.in_flight.insert(id, (task, report));
+        id
     }
 
     pub fn land(&mut self, id: ActionId) -> Option<(Task, Option<Box<Action>>)> {

@@ -10,12 +10,15 @@ use super::evictions::Doom;
 use super::holds::{Hold, Holder, Purpose};
 use super::outbox::Task;
 use super::tenancy::Stake;
-use super::timers::{Timer, backoff};
+use super::timers::Timer;
 use super::{Engine, GangId, Unit};
 use crate::intern::{Interned, Interner};
 use crate::model::{Identity, Member, Occupant, OccupantId, Presence};
-use crate::object::{GroupKind, Key, Membership, Name, Owner, Phase, Pod, Problem, Standing};
+use crate::object::{
+    GroupKind, Key, Membership, Mooring, Name, Owner, Phase, Pod, Problem, Standing,
+};
 use crate::queues::QueueId;
+use crate::time::backoff;
 use crate::{Notice, Reference, Time, Wait};
 
 /// Never reused, and in order of arrival.
@@ -63,6 +66,7 @@ pub struct PodState {
     pub protected: bool,
     pub seat: Seat,
     pub standing: Standing,
+    pub mooring: Mooring,
     /// We have decided to evict it.
     pub doom: Option<Box<Doom>>,
     /// The node on which its volumes or devices were prepared.
@@ -172,6 +176,11 @@ impl Pods {
         self.states.values().map(|pod| &**pod)
     }
 
+    /// In no order.
+    pub fn entries(&self) -> impl Iterator<Item = (PodId, &PodState)> {
+        self.states.iter().map(|(id, pod)| (*id, &**pod))
+    }
+
     pub fn ids(&self) -> Vec<PodId> {
         let mut ids: Vec<_> = self.states.keys().copied().collect();
         ids.sort();
@@ -206,7 +215,12 @@ impl Engine {
         let known = self.pods.find(&pod.key);
         let is_irrelevant = match pod.phase.is_terminal() {
             true => pod.membership.is_none(),
-            false => !pod.ours && pod.node.is_none() && pod.nominated_node.is_none(),
+            false => {
+                !pod.ours
+                    && pod.node.is_none()
+                    && pod.nominated_node.is_none()
+                    && !pod.mooring.unschedulable
+            }
         };
         let replaced = known.filter(|id| is_irrelevant || self.pods[*id].reference.uid != pod.uid);
         replaced.into_iter().for_each(|id| self.remove_pod(id));
@@ -218,6 +232,7 @@ impl Engine {
         let before = known.map(|id| self.pods[id].decisive());
         let was_running = known.map_or(node.is_some(), |id| self.pods[id].is_running());
         let was_waiting = known.is_some_and(|id| self.pods[id].is_waiting());
+        self.spread_over_zones(&mut pod);
         let id = self.store_pod(known, pod);
         self.link(id, membership);
         if was_running && !self.pods[id].is_live() {
@@ -231,7 +246,8 @@ impl Engine {
         let member = self.pods[id].member.clone();
         self.pods.index_claims(id, &member, self.pods[id].is_unbound());
         self.index_device_claims(id, &member, self.pods[id].is_unbound());
-        if !self.pods[id].ours && (known.is_some() || node.is_none()) {
+        self.enrol_pod(id);
+        if !self.pods[id].ours && (known.is_some() || node.is_none()) && !self.is_foreigner(id) {
             self.honour_nomination(id);
         }
         if before.is_none_or(|before| before != self.pods[id].decisive()) {
@@ -259,6 +275,7 @@ impl Engine {
             protected: pod.protected,
             seat: Seat::None,
             standing: pod.standing,
+            mooring: pod.mooring,
             doom: None,
             favourite: None,
             nominated: pod.nominated_node,
@@ -371,6 +388,7 @@ impl Engine {
         self.end_eviction(id);
         self.link(id, None);
         self.forget_device_claims(id);
+        self.discharge_pod(id);
         self.timers.cancel(&Timer::Backoff(id));
         self.timers.cancel(&Timer::Resend(Task::Bind(id)));
         self.outbox.cancel_report(&Task::ReportWait(id));

@@ -9,7 +9,7 @@ use super::timers::Timer;
 use super::victims::{Means, Taken, Victims};
 use super::{Engine, PodId, Unit};
 use crate::Eviction;
-use crate::model::{Member, Occupant, OccupantId, Trial};
+use crate::model::{Occupant, OccupantId, Trial};
 use crate::placement::{Applicant, Confinement, Fit, Latitude, Request};
 use crate::preemption::{Planner, Sacrifice, Vacating};
 
@@ -147,10 +147,7 @@ impl Engine {
             let stake = pods.first().and_then(|pod| self.tenancy_of(*pod)?.stake.clone());
             let key = stake.and_then(|stake| stake.topology_key.clone());
             let confinement = key.map(|key| Confinement::to(self.cluster.catalog.topology(key)));
-            let applicants = pods.iter().map(|pod| {
-                let mounts = self.pods[*pod].member.mounts.clone().filter(|it| it.owner.is_none());
-                Applicant::from(Member { mounts, ..self.device_stand_in(*pod) })
-            });
+            let applicants = pods.iter().map(|pod| Applicant::from(self.successor_of(*pod)));
             movers.push((Request::flat(applicants.collect(), pods.len(), confinement), pods));
         }
         movers.sort_by_key(|(request, _)| {

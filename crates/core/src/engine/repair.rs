@@ -124,6 +124,7 @@ impl Engine {
         // A gated member is a later stage too, which its controller has yet to let go.
         let releasable = is_below_its_start
             && !awaits_stage
+            && self.holds.promise_of(super::Unit::Gang(id)).is_none()
             && !census.waiting.iter().any(|pod| self.pods[*pod].gated)
             && census.running.iter().all(|pod| self.may_be_evicted(*pod))
             && !self.is_rolling_out(id);

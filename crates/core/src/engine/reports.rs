@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use super::gangs::Progress;
 use super::outbox::Task;
-use super::timers::backoff;
 use super::{Engine, GangId, PodId};
 use crate::object::{Group, GroupCondition, GroupKind, Key, Name, Policy};
+use crate::time::backoff;
 use crate::{Action, ActionId, Notice, Outcome, QueueWait, Reference, Time, Wait};
 
 /// Waits that usually end by themselves, as while a gang's pods are being created, are reported
@@ -74,6 +74,8 @@ impl Engine {
 
     fn report_time(&self, wait: &Wait) -> Time {
         match wait {
+            // Other autoscalers act on this one, so ours has its turn first.
+            Wait::NoRoom(_) if self.fleet.has_groups() => self.now + 2 * PASSING,
             Wait::NoRoom(_)
             | Wait::Undecided(_)
             | Wait::Refused(_)

@@ -44,6 +44,24 @@ pub struct Bid {
 }
 
 impl Bid {
+    /// For no pod yet, and at no charge.
+    pub fn new(ticket: Ticket, request: Request) -> Self {
+        Self {
+            ticket,
+            gang: None,
+            request,
+            pods: Vec::new(),
+            charge: Amounts::default(),
+            is_minimum: true,
+            preempts: false,
+            shielded: false,
+            duration: None,
+            incomplete: None,
+            may_hold: false,
+            min_count: None,
+        }
+    }
+
     pub fn claim(&self) -> Claim<'_> {
         Claim { queue: self.ticket.queue, priority: self.ticket.priority.0, charge: &self.charge }
     }
@@ -103,30 +121,27 @@ impl Engine {
         let queue = self.open_queue(live[0], urgency == Urgency::Repair);
         let queue = queue.map_err(|wait| Arc::new(Wait::Queue(wait)))?;
         request.racks = self.racks();
+        let longest = |longest: Duration, pod: &PodId| Some(longest.max(self.max_duration(*pod)?));
+        let duration = pods.iter().flatten().try_fold(Duration::ZERO, longest);
+        self.set_tenures(&mut request, &pods, duration);
         let minimum = if self.queues.tree.is_active() { request.minimum() } else { Vec::new() };
         let charge = self.queues.estimate(&self.cluster, minimum.iter().map(|one| &one.member));
         let (first, standing) = (&self.pods[live[0]], self.standing(live[0]));
         let members = || live.iter().map(|pod| &self.pods[*pod]);
-        let longest = |longest: Duration, pod: &PodId| Some(longest.max(self.max_duration(*pod)?));
+        let ticket = Ticket {
+            urgency,
+            queue,
+            priority: Reverse(members().map(|pod| pod.priority).fold(i32::MAX, i32::min)),
+            created: members().map(|pod| pod.created).fold(first.created, Ord::min),
+            key: first.reference.key.clone(),
+        };
         Ok(Bid {
-            ticket: Ticket {
-                urgency,
-                queue,
-                priority: Reverse(members().map(|pod| pod.priority).fold(i32::MAX, i32::min)),
-                created: members().map(|pod| pod.created).fold(first.created, Ord::min),
-                key: first.reference.key.clone(),
-            },
-            gang: None,
-            request,
             charge,
-            is_minimum: true,
             preempts: !standing.never_preempts && members().all(|pod| !pod.standing.never_preempts),
             shielded: standing.not_preemptible,
-            duration: pods.iter().flatten().try_fold(Duration::ZERO, longest),
+            duration,
             pods,
-            incomplete: None,
-            may_hold: false,
-            min_count: None,
+            ..Bid::new(ticket, request)
         })
     }
 

@@ -20,6 +20,7 @@ impl Engine {
     /// Takes in every event so far, and decides nothing.
     fn survey(&mut self) {
         self.regroup();
+        self.muster();
         self.review_health();
         self.refresh_books();
         for unit in std::mem::take(&mut self.touched) {
@@ -202,6 +203,7 @@ impl Engine {
             note(Change::Quota { lacking, victims: 0 }, fits);
         } else {
             variations = self.variations(&bid.request, &wait);
+            self.try_buying(bid, lifted).into_iter().for_each(|it| note(it.change, it.fits));
         }
         let mut widened = false;
         for (change, request) in variations {

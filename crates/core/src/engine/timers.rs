@@ -1,5 +1,4 @@
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use super::outbox::Task;
 use super::{GangId, PodId, Unit};
@@ -62,9 +61,4 @@ impl Timers {
         self.cancel(&timer);
         Some(timer)
     }
-}
-
-/// 100 ms after the first failure, doubling up to 30 s.
-pub fn backoff(failures: u32) -> Duration {
-    Duration::from_millis(50 << failures.min(10)).min(Duration::from_secs(30))
 }

@@ -108,7 +108,7 @@ impl<'a> Victims<'a> {
 
     fn price(&self, tenancy: &Tenancy) -> Quote {
         let loss = |worth: f64, since| {
-            (worth * (self.now.since(since) + RESTART).as_secs_f64() * 100.0) as u64
+            (worth * (self.now.since(since) + RESTART).as_secs_f64() * Price::GPU_SECOND) as u64
         };
         let own = loss(tenancy.worth, tenancy.since);
         let (is_fatal, loss, pods) = match tenancy.stake.as_deref() {

@@ -5,10 +5,11 @@ use super::operations::Stage;
 use super::outbox::Task;
 use super::pods::Seat;
 use super::reservations::Progress;
-use super::timers::{Timer, backoff};
+use super::timers::Timer;
 use super::{Engine, GangId, PodId, Unit};
 use crate::model::VolumeSource;
 use crate::object::{GroupKind, Key, Policy};
+use crate::time::backoff;
 use crate::{Action, ActionId, Notice, Outcome, Preparation, Reference, Wait};
 
 impl Engine {
@@ -73,6 +74,7 @@ impl Engine {
     }
 
     pub(super) fn finish_action(&mut self, id: ActionId, outcome: Outcome) {
+        let Some(outcome) = self.finish_errand(id, outcome) else { return };
         let Some((task, report)) = self.outbox.land(id) else { return };
         if let Some(report) = report {
             return self.finish_report(task, *report, &outcome);

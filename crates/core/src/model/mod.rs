@@ -4,6 +4,7 @@ mod catalog;
 mod claims;
 mod devices;
 mod domains;
+mod future;
 mod member;
 mod mix;
 mod neighbours;
@@ -17,10 +18,11 @@ pub use catalog::Catalog;
 pub use claims::{Allotted, ClaimUse, Devices, Needs, SharedClaim};
 pub use devices::extended_claim;
 pub use domains::{Domains, Tally};
+pub use future::FutureNode;
 pub use member::*;
 pub use mix::Mix;
 pub use neighbours::{Neighbours, Population, TallyId};
-pub use nodes::{NodeId, Nodes};
+pub use nodes::{NodeId, NodeState, Nodes};
 pub use storage::{Storage, VolumePlan, VolumeSource};
 pub use trial::{Savepoint, Trial};
 
@@ -95,9 +97,14 @@ impl Cluster {
     }
 
     pub fn add(&mut self, occupant: Occupant) -> OccupantId {
+        self.mix.arrivals += 1;
+        self.add_passing(occupant)
+    }
+
+    /// For one that is only imagined, and so says nothing of what runs here.
+    pub fn add_passing(&mut self, occupant: Occupant) -> OccupantId {
         let id = OccupantId(self.occupants.0.insert(occupant) as u32);
         self.charge(id, true);
-        self.mix.arrivals += 1;
         id
     }
 
@@ -126,12 +133,12 @@ impl Cluster {
         occupants.filter(|occupant| !occupant.is_hold())
     }
 
-    fn lift(&mut self, id: OccupantId) {
+    pub fn lift(&mut self, id: OccupantId) {
         self.charge(id, false);
         self.count_lifted(id, 1);
     }
 
-    fn restore(&mut self, id: OccupantId) {
+    pub fn restore(&mut self, id: OccupantId) {
         self.count_lifted(id, -1);
         self.charge(id, true);
     }

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Demand, Occupant, OccupantId, Resource};
 use crate::intern::Interned;
-use crate::object::{HostPort, Name, Node};
+use crate::object::{HostPort, Name, Node, Outlook};
 use crate::placement::Compute;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -133,6 +133,26 @@ impl NodeState {
         }
     }
 
+    fn outlook(&self) -> Outlook {
+        self.spec.as_ref().map(|spec| spec.outlook).unwrap_or_default()
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.outlook().closed.is_some()
+    }
+
+    pub fn is_future(&self) -> bool {
+        self.outlook().future
+    }
+
+    pub fn is_elastic(&self) -> bool {
+        self.outlook().elastic
+    }
+
+    pub fn is_spot(&self) -> bool {
+        self.outlook().capacity.can_be_reclaimed()
+    }
+
     pub fn has_gpus(&self) -> bool {
         self.allocatable.gpus > 0 || !self.gpu_room.is_empty()
     }
@@ -194,6 +214,11 @@ impl Nodes {
         self.ids.get(name).copied().filter(|id| self[*id].spec.is_some())
     }
 
+    /// Whether or not it exists.
+    pub fn is_occupied(&self, name: &str) -> bool {
+        self.ids.get(name).is_some_and(|id| !self[*id].occupants.is_empty())
+    }
+
     pub fn get(&self, id: NodeId) -> Option<&NodeState> {
         self.states.get(id.index())
     }
@@ -239,11 +264,11 @@ impl Nodes {
         let node = &mut self.states[id.index()];
         let old = node.spec.take();
         self.existing += usize::from(old.is_none());
-        self.unready += usize::from(spec.unready);
-        self.unready -= usize::from(old.as_ref().is_some_and(|old| old.unready));
+        self.unready += usize::from(spec.is_down());
+        self.unready -= usize::from(old.as_ref().is_some_and(Node::is_down));
         let same_traits = old.as_ref().is_some_and(|old| {
-            (&old.labels, &old.taints, old.cordoned, &old.features)
-                == (&spec.labels, &spec.taints, spec.cordoned, &spec.features)
+            (&old.labels, &old.taints, old.cordoned, &old.features, old.outlook)
+                == (&spec.labels, &spec.taints, spec.cordoned, &spec.features, spec.outlook)
         });
         let same_size = old.as_ref().is_some_and(|old| old.allocatable == spec.allocatable);
         node.spec = Some(spec);
@@ -268,7 +293,7 @@ impl Nodes {
     pub fn remove(&mut self, name: &str) -> bool {
         let Some(id) = self.find(name) else { return false };
         let spec = self.states[id.index()].spec.take();
-        self.unready -= usize::from(spec.is_some_and(|spec| spec.unready));
+        self.unready -= usize::from(spec.is_some_and(|spec| spec.is_down()));
         self.existing -= 1;
         self.revision += 1;
         self.order_is_stale = true;

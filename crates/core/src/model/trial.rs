@@ -1,8 +1,11 @@
 use std::ops::Deref;
 
-use super::{Cluster, Demand, Domains, Occupant, OccupantId, Population, TallyId, Term, Topology};
+use super::{
+    Cluster, Demand, Domains, FutureNode, NodeId, Occupant, OccupantId, Population, TallyId, Term,
+    Topology,
+};
 use crate::intern::Interned;
-use crate::object::Resources;
+use crate::object::{Name, Resources};
 
 /// A transaction on the cluster. Dropping it undoes every edit.
 pub struct Trial<'a> {
@@ -14,6 +17,7 @@ enum Edit {
     Placed(OccupantId),
     Lifted(OccupantId),
     Restored(OccupantId),
+    Added(Name),
 }
 
 /// A point to which a trial can be rewound.
@@ -54,6 +58,18 @@ impl<'a> Trial<'a> {
         self.log.push(Edit::Restored(id));
     }
 
+    /// Before any `fit`, because it renumbers the topology domains.
+    pub fn add_nodes(&mut self, nodes: impl Iterator<Item = FutureNode>) -> Vec<NodeId> {
+        let added = nodes.map(|new| {
+            self.log.push(Edit::Added(new.node.name.clone()));
+            self.cluster.add_future(new)
+        });
+        let added = added.collect();
+        self.cluster.nodes.settle();
+        self.cluster.neighbours.drop_outdated(&self.cluster.nodes);
+        added
+    }
+
     pub fn savepoint(&self) -> Savepoint {
         Savepoint(self.log.len())
     }
@@ -67,6 +83,7 @@ impl<'a> Trial<'a> {
                 }
                 Edit::Lifted(id) => self.cluster.restore(id),
                 Edit::Restored(id) => self.cluster.lift(id),
+                Edit::Added(name) => self.cluster.remove_future(&name),
             }
         }
     }

@@ -73,3 +73,23 @@ impl Selector {
         self.0.iter().all(|rule| rule.operator.accepts(labels.get(&rule.key)))
     }
 }
+
+/// A label is a level if its name ends with one of these, as `example.com/rack` does.
+const LEVEL_NAMES: [&str; 12] = [
+    "zone",
+    "datacenter",
+    "spine",
+    "block",
+    "leaf",
+    "rack",
+    "clique",
+    "network-node-layer-1",
+    "network-node-layer-2",
+    "network-node-layer-3",
+    "nvlink-domain",
+    "topology.nvidia.com/accelerator",
+];
+
+pub fn is_topology_level(key: &str) -> bool {
+    LEVEL_NAMES.iter().any(|name| key.ends_with(name))
+}

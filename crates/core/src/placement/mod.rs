@@ -54,8 +54,18 @@ impl Placer {
         )
     }
 
+    /// How many pods of the demand there is room for, by what each node says alone.
+    pub fn copies(
+        &mut self,
+        trial: &Cluster,
+        demand: &Interned<Demand>,
+        scope: Option<&[NodeId]>,
+    ) -> u64 {
+        self.rankings.of(demand, trial).copies(&trial.nodes, scope)
+    }
+
     pub fn has_room_for(&mut self, trial: &Cluster, demand: &Interned<Demand>) -> bool {
-        self.rankings.of(demand, trial).copies(&trial.nodes, None) > 0
+        self.copies(trial, demand, None) > 0
     }
 
     /// The request's domains, or all nodes as one, without those that are too small even if empty.

@@ -2,7 +2,7 @@
 
 use crate::Constraint;
 use crate::model::Nodes;
-use crate::object::{Effect, Node, NodeRules, Taint};
+use crate::object::{CapacityType, Effect, Node, NodeRules, Outlook, Taint};
 
 impl NodeRules {
     pub fn selects(&self, node: &Node) -> bool {
@@ -18,15 +18,28 @@ impl NodeRules {
         if !self.selects(node) {
             return Some(Constraint::NodeAffinity);
         }
+        if let Some(closure) = node.outlook.closed {
+            return Some(Constraint::Closed(closure));
+        }
         if node.cordoned && !self.tolerates(&cordon()) {
             return Some(Constraint::Cordon);
         }
         if let Some(taint) = self.blocking_taint(node) {
             return Some(Constraint::Taint(taint.key.clone()));
         }
+        if self.tenure.shuns_spot && node.outlook.capacity.can_be_reclaimed() {
+            return Some(Constraint::OnDemandMinimum);
+        }
+        if self.tenure.must_last && self.outlasts(node) {
+            return Some(Constraint::ShortLived);
+        }
         let declared = node.features.as_ref()?;
         let missing = self.features.iter().find(|feature| !declared.contains(feature));
         missing.cloned().map(Constraint::Feature)
+    }
+
+    fn outlasts(&self, node: &Node) -> bool {
+        node.outlook.ends.zip(self.tenure.until).is_some_and(|(ends, until)| ends < until)
     }
 
     fn tolerates(&self, taint: &Taint) -> bool {
@@ -38,7 +51,13 @@ impl NodeRules {
         let soft_taints = node.taints.iter().filter(|taint| !self.tolerates(taint));
         let soft_taints = soft_taints.filter(|taint| taint.effect == Effect::PreferNoSchedule);
         let unmet = self.preferred.iter().filter(|rule| !rule.term.matches(node));
-        let unmet_weight: u32 = unmet.map(|rule| u32::from(rule.weight)).sum();
+        let Outlook { future, capacity, .. } = node.outlook;
+        // These outweigh the pod's own preferences: room that exists, then a node that lasts.
+        let is_dear = self.tenure.prefers_spot && capacity == CapacityType::OnDemand;
+        let reluctance =
+            u32::from(future) * 4 + u32::from(self.outlasts(node)) * 2 + u32::from(is_dear);
+        let unmet_weight =
+            unmet.map(|rule| u32::from(rule.weight)).sum::<u32>() + (reluctance << 20);
         ((soft_taints.count().min(127) as u32) << 24) + unmet_weight.min(MOST_PREFERENCE)
     }
 }

@@ -162,7 +162,11 @@ impl Rankings {
                     return (NO_ROOM, 0);
                 }
                 let cost = self.scorer.rate(&Site::new(cluster, id, demand.compute, &estimate));
-                let penalty = penalty + estimate.fallbacks * FALLBACK_PENALTY;
+                // GPUs that are paid for anyway come first, so that the others can go.
+                let is_rented =
+                    node.is_elastic() && (demand.compute.gpus > 0 || !estimate.gpus.is_empty());
+                let penalty =
+                    penalty + estimate.fallbacks * FALLBACK_PENALTY + u32::from(is_rented);
                 ((u64::from(penalty) << 32) | u64::from(cost), copies.min(estimate.copies))
             });
         }

@@ -56,7 +56,10 @@ pub fn plan(cluster: &Cluster, mounts: &Mounts, id: NodeId) -> Result<VolumePlan
         let source = source(storage, claim, node, &plan);
         plan.push((claim.key.clone(), source.ok_or(Constraint::NoVolume(claim.key.name.clone()))?));
     }
-    check_drivers(cluster, mounts, &plan, id)?;
+    // Its drivers will register once it runs.
+    if !node.outlook.future {
+        check_drivers(cluster, mounts, &plan, id)?;
+    }
     Ok(plan)
 }
 

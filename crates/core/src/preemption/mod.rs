@@ -19,11 +19,12 @@ pub struct Price {
     pub rank: i64,
     /// Whether it ends a job, rather than trimming one.
     pub is_fatal: bool,
-    /// GPU-seconds of work lost.
+    /// Work lost, with [`Self::GPU_SECOND`] for each GPU-second.
     pub loss: u64,
 }
 
 impl Price {
+    pub const GPU_SECOND: f64 = 100.0;
     /// Of a pod that is leaving anyway.
     pub const NOTHING: Self = Self { budgets_broken: 0, rank: i64::MIN, is_fatal: false, loss: 0 };
 

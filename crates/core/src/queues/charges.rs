@@ -62,7 +62,6 @@ fn slices(profile: &str) -> Option<i64> {
 }
 
 /// Holds for one tree and one state of the nodes.
-#[derive(Default)]
 pub struct Charges {
     flavours: Vec<Flavour>,
     /// By node index.
@@ -70,17 +69,29 @@ pub struct Charges {
     estimates: FxHashMap<u64, Amounts>,
 }
 
+impl Default for Charges {
+    fn default() -> Self {
+        let (of_node, estimates) = Default::default();
+        Self { flavours: vec![Flavour::default()], of_node, estimates }
+    }
+}
+
 impl Charges {
     pub fn new(nodes: &Nodes) -> Self {
-        let mut charges = Self { of_node: vec![0; nodes.id_limit()], ..Self::default() };
-        charges.flavours.push(Flavour::default());
-        for (id, spec) in nodes.specs() {
-            let flavour = Flavour::of(spec);
-            let known = charges.flavours.iter().position(|known| *known == flavour);
-            charges.of_node[id.index()] = known.unwrap_or(charges.flavours.len()) as u32;
-            charges.flavours.extend(known.is_none().then_some(flavour));
-        }
+        let mut charges = Self::default();
+        nodes.specs().for_each(|(id, _)| charges.note(nodes, id));
         charges
+    }
+
+    pub fn note(&mut self, nodes: &Nodes, id: NodeId) {
+        let Some(spec) = nodes[id].spec.as_ref() else {
+            return;
+        };
+        let flavour = Flavour::of(spec);
+        let known = self.flavours.iter().position(|known| *known == flavour);
+        self.of_node.resize(nodes.id_limit().max(self.of_node.len()), 0);
+        self.of_node[id.index()] = known.unwrap_or(self.flavours.len()) as u32;
+        self.flavours.extend(known.is_none().then_some(flavour));
     }
 
     /// The GPU resources that queues count in this cluster.

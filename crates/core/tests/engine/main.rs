@@ -1,5 +1,7 @@
 //! The engine's behaviour, through events and actions alone.
 
+mod buying;
+mod cloud;
 mod devices;
 mod exactness;
 mod failures;
@@ -8,6 +10,8 @@ mod health;
 mod placement;
 mod preemption;
 mod queues;
+mod releasing;
 mod repair;
 mod roles;
+mod spot;
 mod world;

@@ -24,6 +24,7 @@ pub struct World {
     pub slow_exits: bool,
     /// Their controllers create evicted pods again.
     pub replaces_victims: bool,
+    pub cloud: crate::cloud::Cloud,
 }
 
 impl World {
@@ -37,6 +38,7 @@ impl World {
             interference: Box::new(|_| None),
             slow_exits: false,
             replaces_victims: false,
+            cloud: Default::default(),
         };
         nodes.into_iter().for_each(|node| world.apply(Object::Node(node)));
         world
@@ -86,7 +88,8 @@ impl World {
         self.delete(name);
         pod.uid = format!("{}+", pod.uid).into();
         (pod.node, pod.nominated_node, pod.reported, pod.phase) = Default::default();
-        (pod.standing.started, pod.standing.charged_to) = (None, None);
+        (pod.standing.started, pod.standing.charged_to, pod.mooring.reclaim_at) =
+            (None, None, None);
         pod.membership.iter_mut().for_each(|membership| membership.marks = Marks::default());
         self.add([pod]);
     }
@@ -158,6 +161,7 @@ impl World {
                     self.apply(Object::Queue(Queue { status: status.clone(), ..queue }));
                 }
             }
+            Action::Nodes(action) => return self.perform_for_nodes(action),
             Action::WriteClaim(write) => return self.write_claim(write),
             Action::ReadGroup { kind, key } => {
                 return match self.objects.get(&(Kind::Group(*kind), key.clone())) {
