@@ -27,6 +27,7 @@ pub struct KindInfo {
     /// A cluster may well not serve it.
     pub optional: bool,
     pub(crate) parse: fn(&str) -> serde_json::Result<Box<dyn Parsed>>,
+    pub(crate) trim: crate::snapshot::Trim,
 }
 
 /// An object between decoding and translation, which is when a manifest gets its defaults.
@@ -53,6 +54,7 @@ macro_rules! kinds {
             namespaced: $scope,
             optional: $presence,
             parse: parse::<$wire>,
+            trim: crate::snapshot::trim::<$wire>,
         }),*];
 
         $(impl Parsed for $wire {

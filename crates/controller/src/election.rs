@@ -14,10 +14,10 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 use windlass_core::object::Key;
 
-use crate::Error;
 use crate::fence::Fence;
 use crate::resource::LEASES;
 use crate::server::{Failure, Server, Verb, within};
+use crate::{Error, Monitor};
 
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -70,7 +70,7 @@ impl Elector {
     }
 
     /// Waits until we hold the Lease, and returns the time until which we may write.
-    pub async fn acquire(&mut self) -> Result<Instant, Error> {
+    pub async fn acquire(&mut self, monitor: &Monitor) -> Result<Instant, Error> {
         let mut announced = None;
         loop {
             match self.attempt(true).await {
@@ -81,6 +81,7 @@ impl Elector {
                 Ok(Attempt::HeldBy(holder)) => {
                     if announced.as_ref() != Some(&holder) {
                         info!("standing by: Lease {} is held by {holder}", self.key);
+                        monitor.stand_by(Some(&holder));
                     }
                     announced = Some(holder);
                 }

@@ -16,15 +16,18 @@ mod fence;
 mod list;
 #[allow(dead_code, reason = "for the loops beside the engine")]
 mod mirror;
+mod monitor;
 mod permissions;
 #[allow(dead_code, reason = "for the loops beside the engine")]
 mod pod_index;
 mod read;
+mod rehearsal;
 mod resource;
 #[allow(dead_code, reason = "for the loops beside the engine")]
 mod resource_metrics;
 mod run;
 mod server;
+mod snapshot;
 mod term;
 mod trouble;
 mod watch;
@@ -32,7 +35,9 @@ mod watch;
 pub use connection::Connection;
 pub use election::Election;
 pub use error::Error;
+pub use monitor::{Activity, Decision, Deed, Monitor, Role};
 pub use permissions::Permission;
 pub use read::{read_cluster, read_sources};
 pub use run::{Controller, Options, run};
+pub use snapshot::read_snapshot;
 pub use windlass_api::wire::is_object_name;

@@ -92,7 +92,8 @@ impl fmt::Display for Permission {
 }
 
 pub(crate) async fn check(server: &Server, options: &Options) -> Result<(), Error> {
-    let needed = needed(server, options).await?;
+    let mut needed = needed(server, options).await?;
+    needed.retain(|it| !options.monitor.dry_run || matches!(it.verb, "get" | "list" | "watch"));
     let reviews = stream::iter(&needed).map(|permission| permission.is_granted(server));
     let granted: Result<Vec<bool>, _> = reviews.buffered(REVIEWS_AT_ONCE).try_collect().await;
     let url = server.url.to_string();

@@ -11,7 +11,7 @@ use windlass_core::object::Kind;
 use crate::election::Elector;
 use crate::fence::Fence;
 use crate::server::Server;
-use crate::{Connection, Election, Error, permissions, term};
+use crate::{Connection, Election, Error, Monitor, permissions, term};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Controller {
@@ -32,6 +32,8 @@ pub struct Options {
     pub election: Option<Election>,
     /// In place of the engine's grace period for gangs below their minimum.
     pub release_after: Option<Duration>,
+    /// Also says whether this is a dry run, which needs no `election`.
+    pub monitor: Arc<Monitor>,
 }
 
 impl Options {
@@ -58,10 +60,11 @@ pub async fn run(options: &Options) -> Result<(), Error> {
     };
     let mut elector = Elector::new(server.clone(), election);
     loop {
+        options.monitor.stand_by(None);
         let deadline = select! {
             biased;
             () = stop.clone() => return Ok(()),
-            deadline = elector.acquire() => deadline?,
+            deadline = elector.acquire(&options.monitor) => deadline?,
         };
         // A fence of its own, so that no write of an earlier term passes it.
         let fence = Arc::new(Fence::default());
@@ -77,8 +80,12 @@ pub async fn run(options: &Options) -> Result<(), Error> {
 }
 
 async fn start(options: &Options) -> Result<Server, Error> {
-    let server = options.connection.open().await?;
+    let mut server = options.connection.open().await?;
     permissions::check(&server, options).await?;
+    if options.monitor.dry_run {
+        server.is_read_only = true;
+        info!("dry run: nothing will be written");
+    }
     match options.runs(Controller::Scheduler) {
         true => info!(
             "connected to {}, for pods that name {}",

@@ -91,11 +91,13 @@ pub(crate) struct Server {
     client: Client,
     pub url: Arc<str>,
     pub trouble: Arc<TroubleLog>,
+    /// In a dry run. Each write then succeeds unsent, with itself for an answer.
+    pub is_read_only: bool,
 }
 
 impl Server {
     pub fn new(client: Client, url: String) -> Self {
-        Self { client, url: url.into(), trouble: Arc::default() }
+        Self { client, url: url.into(), trouble: Arc::default(), is_read_only: false }
     }
 
     /// For watching only.
@@ -124,6 +126,9 @@ impl Server {
         body: &impl Serialize,
         timeout: Duration,
     ) -> Result<Bytes, Failure> {
+        if self.is_read_only {
+            return Ok(serde_json::to_vec(body)?.into());
+        }
         let (method, content_type) = match verb {
             Verb::Create => (Method::POST, "application/json"),
             Verb::Update => (Method::PUT, "application/json"),

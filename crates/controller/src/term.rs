@@ -43,7 +43,9 @@ pub(crate) async fn serve(
         .filter(|info| schedules && options.watches(info.kind))
         .map(|info| Event::ListStarted(info.kind))
         .collect();
-    let (engine, mut outputs) = engine_thread::spawn(Engine::new(settings), lists);
+    let (engine, mut outputs) =
+        engine_thread::spawn(Engine::new(settings), lists, options.monitor.clone());
+    options.monitor.lead(&engine);
     let served = Arc::new(Served::default());
     let executor = Arc::new(Executor {
         server: server.clone(),
@@ -88,8 +90,11 @@ pub(crate) async fn serve(
                 Output::WoundDown => return,
                 Output::Actions(actions) => for (id, action) in actions {
                     let (executor, engine) = (executor.clone(), engine.clone());
+                    let monitor = options.monitor.clone();
                     tasks.spawn(async move {
-                        let finished = Event::Finished(id, executor.perform(&action).await);
+                        let outcome = executor.perform(&action).await;
+                        monitor.note_outcome(&action, &outcome);
+                        let finished = Event::Finished(id, outcome);
                         let _ = engine.send(Input::Events(vec![finished])).await;
                     });
                 },

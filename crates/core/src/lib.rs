@@ -21,6 +21,7 @@ mod time;
 
 pub use answers::*;
 pub use engine::{Autoscaling, Engine, Settings};
+pub use engine::{GangOverview, NodeOverview, Overview, WaitOverview};
 pub use placement::{Compute, Packing, Scorer, Site};
 pub use protocol::*;
 pub use queues::{Ceiling, Excess, QueueWait};

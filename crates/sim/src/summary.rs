@@ -338,7 +338,7 @@ pub(crate) fn wait(seconds: Option<f64>) -> String {
         .map_or("never".into(), |span| span.to_string())
 }
 
-pub(crate) fn percent(share: f64) -> String {
+pub fn percent(share: f64) -> String {
     format!("{:.1}%", share * 100.0)
 }
 
@@ -347,7 +347,7 @@ pub(crate) fn amount(amount: f64) -> String {
 }
 
 /// Rounded, with thousands set off: `12,345`.
-pub(crate) fn grouped(number: f64) -> String {
+pub fn grouped(number: f64) -> String {
     let mut text = format!("{number:.0}");
     (1..text.len()).rev().skip(2).step_by(3).for_each(|at| text.insert(at, ','));
     text

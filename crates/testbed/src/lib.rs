@@ -25,6 +25,7 @@ mod kubelets;
 pub mod objects;
 mod process;
 mod scripted;
+mod site;
 mod windlass;
 
 pub use cluster::{Cluster, PodExt, connect, until};
@@ -32,4 +33,5 @@ pub use control_plane::{ControlPlane, Options, Stored};
 pub use kubelets::Kubelets;
 pub use process::Process;
 pub use scripted::{Fault, Hold, Request, Scripted};
+pub use site::Site;
 pub use windlass::Windlass;

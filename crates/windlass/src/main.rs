@@ -2,6 +2,7 @@
 
 mod commands;
 pub mod output;
+mod serve;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -40,6 +41,15 @@ pub struct Global {
     /// How to print the result
     #[arg(short, long, global = true, value_name = "FORMAT", default_value = "table")]
     pub output: output::Format,
+    /// How to write the log on standard error
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
 }
 
 impl Global {
@@ -52,14 +62,22 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     // kube logs every failed request as an error, also those that are retried.
     let filter = EnvFilter::try_from_default_env();
-    tracing_subscriber::fmt()
+    let log = tracing_subscriber::fmt()
         .with_env_filter(filter.unwrap_or_else(|_| EnvFilter::new("info,kube_client=off")))
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal())
-        .log_internal_errors(false)
-        .init();
+        .log_internal_errors(false);
+    match cli.global.log_format {
+        LogFormat::Text => log.init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
     cli.command.run(&cli.global).unwrap_or_else(|error| {
-        output::note(format_args!("error: {error:#}"));
+        match cli.global.log_format {
+            LogFormat::Json if tracing::enabled!(tracing::Level::ERROR) => {
+                tracing::error!("{error:#}")
+            }
+            _ => output::note(format_args!("error: {error:#}")),
+        }
         ExitCode::from(FAILED)
     })
 }

@@ -69,9 +69,19 @@ pub fn note(line: impl Display) {
 }
 
 /// Prints objects for `kubectl apply`: as YAML documents or, in JSON, as a List.
-pub fn manifests(format: Format, objects: &[serde_json::Value]) -> anyhow::Result<()> {
-    let documents = objects.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?;
-    let list = serde_json::json!({"apiVersion": "v1", "kind": "List", "items": objects});
+pub fn manifests<T: Serialize>(format: Format, items: &[T]) -> anyhow::Result<()> {
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct List<'a, T> {
+        api_version: &'a str,
+        kind: &'a str,
+        items: &'a [T],
+    }
     let format = if format == Format::Json { format } else { Format::Table };
-    print(format, &list, |out| write!(out, "{}", documents.join("---\n")))
+    print(format, &List { api_version: "v1", kind: "List", items }, |out| {
+        items.iter().enumerate().try_for_each(|(index, item)| {
+            let document = serde_saphyr::to_string(item).map_err(io::Error::other)?;
+            write!(out, "{}{document}", if index == 0 { "" } else { "---\n" })
+        })
+    })
 }

@@ -7,6 +7,7 @@ mod quantities;
 mod reader;
 mod requests;
 mod scalers;
+mod snapshot;
 mod support;
 mod translation;
 mod workloads;

@@ -19,6 +19,7 @@ mod ingest;
 mod levels;
 mod operations;
 mod outbox;
+mod overview;
 mod pods;
 mod remedies;
 mod repair;
@@ -48,6 +49,7 @@ use gangs::{GangId, Gangs};
 use holds::{Holder, Holds};
 use operations::Operation;
 use outbox::Outbox;
+pub use overview::{GangOverview, NodeOverview, Overview, WaitOverview};
 use pods::{PodId, Pods};
 use timers::{Timer, Timers};
 

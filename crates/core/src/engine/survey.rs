@@ -4,7 +4,6 @@
 use std::sync::Arc;
 
 use super::attempt::Why;
-use super::census::Census;
 use super::holds::Holder;
 use super::review::Bid;
 use super::victims::Means;
@@ -50,43 +49,13 @@ impl Engine {
     /// Parents first.
     pub fn queue_summaries(&mut self) -> Vec<QueueSummary> {
         self.survey();
-        let tree = &self.queues.tree;
-        let summaries = tree.queues().map(|id| QueueSummary {
-            name: tree[id].name.clone(),
-            terms: tree[id].terms.clone(),
-            state: tree[id].state,
-            status: tree.status(id, self.now),
-        });
-        summaries.collect()
+        self.queue_overviews()
     }
 
     /// Those with live members of ours, by namespace.
     pub fn gang_summaries(&mut self) -> Vec<GangSummary> {
         self.survey();
-        let summaries = self.gangs.iter().filter(|gang| !gang.independent).filter_map(|gang| {
-            let census = Census::take(gang, &self.gangs, &self.pods);
-            let mut live = census.running.iter().chain(&census.waiting);
-            let first = *live.find(|pod| self.pods[**pod].ours)?;
-            let queue = self.queue_of(first).ok().filter(|_| self.queues.tree.is_active());
-            let need = census.policy.as_ref().ok().map(|policy| {
-                super::roles::Need::of(policy, &census, Vec::new(), Vec::new(), &self.pods)
-            });
-            Some(GangSummary {
-                key: gang.key.clone(),
-                declared_by: gang.name.declared_by,
-                queue: queue.map(|queue| self.queues.tree[queue].name.clone()),
-                min_count: need.as_ref().map(|need| need.full as u32),
-                missing: need.map_or(0, |need| need.missing as u32),
-                running: census.running.len() as u32,
-                waiting: census.waiting.len() as u32,
-                succeeded: census.succeeded.len() as u32 + census.deleted_successes,
-                message: census.waiting.iter().find_map(|pod| {
-                    let pod = &self.pods[*pod];
-                    pod.wait.as_ref().map(|wait| wait.to_string().into()).or(pod.reported.clone())
-                }),
-            })
-        });
-        summaries.collect()
+        self.gang_overviews().map(|gang| gang.summary).collect()
     }
 
     /// `key` names a pod or a gang. A member is explained with its gang.

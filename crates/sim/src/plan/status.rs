@@ -99,7 +99,7 @@ pub fn status(objects: Vec<Object>, now: Time, namespace: Option<&str>) -> Statu
 }
 
 /// A queue whose parent is missing, or that is in a cycle, is shown at the top.
-fn tree(queues: &[QueueSummary]) -> Vec<Queue> {
+pub fn tree(queues: &[QueueSummary]) -> Vec<Queue> {
     let mut paths: BTreeMap<&Name, Vec<&Name>> = BTreeMap::new();
     for queue in queues {
         let parent = queue.terms.parent.as_ref().filter(|_| queue.status.problem.is_none());

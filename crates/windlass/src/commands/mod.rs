@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod completions;
 mod crds;
 mod explain;
 mod import;
@@ -8,6 +9,7 @@ mod peers;
 mod plan;
 mod run;
 mod simulate;
+mod snapshot;
 mod status;
 
 use std::process::ExitCode;
@@ -26,10 +28,14 @@ pub enum Command {
     Explain(explain::Args),
     /// Show queues, gangs and device pools, or the devices that a pod holds
     Status(status::Args),
+    /// Print the live cluster as redacted manifests, for plan and simulate
+    Snapshot,
     /// Print our Queues from Kueue's, Volcano's or KAI's, and v1alpha2 groups for Kubernetes 1.37
     Import(import::Args),
     /// Print the CustomResourceDefinitions, for kubectl apply
     Crds,
+    /// Print a script that completes commands and options in a shell
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -42,6 +48,8 @@ impl Command {
             Self::Status(args) => status::run(args, global),
             Self::Import(args) => import::run(args, global),
             Self::Crds => crds::run(global),
+            Self::Snapshot => snapshot::run(global),
+            Self::Completions(args) => completions::run(args),
         }
     }
 }

@@ -1,9 +1,10 @@
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::ArgAction;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use windlass_controller::{Controller, Election, Options, is_object_name};
+use windlass_controller::{Controller, Election, Monitor, Options, is_object_name};
 use windlass_core::object::Key;
 
 use crate::Global;
@@ -25,6 +26,9 @@ pub struct Args {
     /// Schedule the pods whose spec.schedulerName is this; may be repeated
     #[arg(long, value_name = "NAME", default_value = DEFAULT_NAME, value_parser = name)]
     scheduler_name: Vec<String>,
+    /// Decide and log what would be done, but write nothing and take no Lease
+    #[arg(long)]
+    dry_run: bool,
     /// Schedule only while holding the Lease; turn off only if no other replica can be running
     #[arg(
         long,
@@ -49,6 +53,8 @@ pub struct Args {
         value_parser = clap::value_parser!(u16).range(3..=600)
     )]
     lease_seconds: u16,
+    #[command(flatten)]
+    serve: crate::serve::Args,
     #[command(flatten)]
     peers: super::peers::Args,
     /// Shortens the five minutes before a broken gang may be released, for tests
@@ -82,15 +88,18 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
         },
         scheduler_names: args.scheduler_name,
         peers: args.peers.into(),
-        election: args
-            .leader_elect
+        election: (args.leader_elect && !args.dry_run)
             .then_some(Election { lease, lease_seconds: args.lease_seconds }),
+        monitor: Arc::new(Monitor::new(args.dry_run)),
         release_after: args.release_after.map(|seconds| Duration::from_secs(seconds.into())),
     };
     anyhow::ensure!(
         options.runs(Controller::Scheduler) || !options.runs(Controller::Nodes),
         "nodes are bought for what the scheduler would place, so --controllers needs scheduler too"
     );
-    super::block_on(windlass_controller::run(&options))??;
+    super::block_on(async {
+        args.serve.start(&options.monitor).await?;
+        anyhow::Ok(windlass_controller::run(&options).await?)
+    })??;
     Ok(ExitCode::SUCCESS)
 }

@@ -7,7 +7,8 @@ function inspect(report, width) {
     const page = frame.contentDocument;
     const all = (selector) => [...page.querySelectorAll(selector)];
     const widthOf = (element) => element.getBoundingClientRect().width;
-    const places = ["title", "h1", "header p:not(.kicker)", ".lane .label", ".reason strong"];
+    const places = ["title", "h1", "header p:not(.kicker)", ".lane .label", ".reason strong",
+      ".rack b", "#gangs td", "#waits td:last-child", "#decisions td:last-child"];
     const found = {
       sections: all("section").filter((section) => section.offsetHeight > 50).map((section) => section.id),
       overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
@@ -15,6 +16,10 @@ function inspect(report, width) {
       lanes: all(".lane").filter((lane) => lane.querySelector("rect")).length,
       usefulBars: all(".bar .good").map((part) => widthOf(part) / widthOf(part.parentElement)),
       usefulAreas: all(".plot path.good").map(filledShare),
+      racks: all(".rack").length,
+      nodes: all(".rack i").length,
+      firstNode: all(".rack i").slice(0, 1).map((node) => getComputedStyle(node).backgroundImage)[0],
+      input: page.querySelector("input")?.value,
       texts: Object.fromEntries(places.map((place) => [place, page.querySelector(place)?.textContent])),
     };
     const result = document.body.appendChild(document.createElement("pre"));

@@ -1,5 +1,7 @@
-//! The report in a real browser. `cargo xtask browser` runs this suite; it needs Chromium or
+//! The report and the live page in a real browser. `cargo xtask browser` runs this suite; it needs Chromium or
 //! Chrome, as `chromium` on the PATH or named by `BROWSER_BIN`.
+
+mod live;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -25,15 +27,25 @@ fn report(manifests: &str) -> Result<(TempDir, Value)> {
     Ok((folder, serde_json::from_slice(&output.stdout)?))
 }
 
+/// `page` is a file in the folder, or a URL.
 fn browse(folder: &Path, page: &str, action: &str) -> Result<String> {
     let program = env::var_os("BROWSER_BIN").unwrap_or("chromium".into());
     let is_root = folder.metadata()?.uid() == 0;
     let output = Command::new(&program)
         .args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"])
-        .args(["--disable-background-networking", "--disable-component-update", action])
+        .args([
+            "--disable-background-networking",
+            "--disable-component-update",
+            "--no-proxy-server",
+            action,
+        ])
         .args(is_root.then_some("--no-sandbox"))
         .arg(format!("--user-data-dir={}", folder.join("profile").display()))
-        .arg(format!("file://{}", folder.join(page).display()))
+        .arg(if page.starts_with("http:") {
+            page.into()
+        } else {
+            format!("file://{}", folder.join(page).display())
+        })
         .current_dir(folder)
         .output()
         .with_context(|| format!("starting {program:?}; install Chromium, or set BROWSER_BIN"))?;

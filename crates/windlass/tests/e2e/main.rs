@@ -4,6 +4,7 @@ mod devices;
 mod gangs;
 mod health;
 mod inspect;
+mod operate;
 mod oracle;
 mod placement;
 mod plan;
