@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use windlass_core::object::{Fault, FaultKind, Name, Order, Stock};
+use windlass_core::Time;
+use windlass_core::object::{Fault, FaultKind, Instance, InstanceState, Name, Order, Stock};
 
 /// A condition's message may be longer, but nobody reads it.
 const MAX_WORDS_BYTES: usize = 1024;
@@ -81,4 +82,20 @@ fn one_line(text: &str) -> Name {
     let text = &text[..text.floor_char_boundary(MAX_WORDS_BYTES)];
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ").into()
+}
+
+pub(crate) fn time(timestamp: jiff::Timestamp) -> Time {
+    Time(timestamp.as_millisecond())
+}
+
+/// How many of them count towards the size.
+pub(crate) fn staying(instances: &[Instance]) -> u32 {
+    let staying = instances.iter().filter(|instance| instance.state != InstanceState::Deleting);
+    staying.count().try_into().unwrap_or(u32::MAX)
+}
+
+/// Those of `ids` that can be deleted. To name one that is leaving may lower the size again.
+pub(crate) fn removable<'a>(instances: &'a [Instance], ids: &[Name]) -> Vec<&'a str> {
+    let named = instances.iter().filter(|instance| ids.contains(&instance.id));
+    named.filter(|it| it.state != InstanceState::Deleting).map(|it| &*it.id).collect()
 }
