@@ -12,7 +12,10 @@ mod cloud;
 #[allow(dead_code, reason = "only the builders are used")]
 mod world;
 
-use world::{GPU, HOST, gang, in_queue, in_zone, node, pod, queue, spread, term, with};
+use cloud::{confined_to, labelled, offering};
+use world::{
+    GPU, HOST, World, gang, in_queue, in_zone, lone, node, pod, queue, spread, term, with,
+};
 
 const RUNS: usize = 5;
 
@@ -136,7 +139,47 @@ fn sharing() {
     }
 }
 
+/// From the first pod to the last order, with `nodes` full nodes and 50 groups, one for each rack.
+fn measure_buying(name: &str, nodes: usize, pods: impl Fn() -> Vec<Pod>) {
+    let run = |_| {
+        let mut world = World::of_gpu_nodes(nodes, 8);
+        for index in 0..50 {
+            let (name, gpus) = (format!("r{index:02}"), [1, 2, 4, 8, 8][index % 5]);
+            let group = offering(
+                &name,
+                gpus,
+                (3 * gpus) as f64 + index as f64 / 50.0,
+                100 + 2 * index as u32,
+            );
+            world.add_group(labelled(group, "rack", &name));
+        }
+        world.submit(lone("running", nodes as u32, 8));
+        let (pods, start) = (pods(), Instant::now());
+        world.submit(pods);
+        (start.elapsed(), world.sizes().iter().sum::<u32>())
+    };
+    let mut runs: Vec<_> = (0..RUNS).map(run).collect();
+    runs.sort();
+    let (time, bought) = runs[RUNS / 2];
+    println!("{name:<44} {nodes:>6} {bought:>7} {:>9.1}", time.as_secs_f64() * 1e3);
+}
+
+fn buying() {
+    println!("\n{:<44} {:>6} {:>7} {:>9}", "median of five; 50 groups", "nodes", "bought", "ms");
+    for nodes in [1000, 10_000] {
+        measure_buying("gang of 16 x 8 GPUs", nodes, || gang("a", 16, 8));
+        let in_rack = |size| confined_to("rack", gang("a", size, 8));
+        measure_buying("gang of 190 x 8 GPUs in one rack", nodes, || in_rack(190));
+        measure_buying("gang that no rack can hold", nodes, || in_rack(250));
+        measure_buying("10,000 lone pods, 36 sizes", nodes, || mixed(10_000, 36));
+    }
+}
+
 fn main() {
+    if std::env::args().any(|argument| argument == "buying") {
+        return buying();
+    }
+    buying();
     sharing();
 
     println!(

@@ -39,7 +39,8 @@ pub(super) fn machine(node: &wire::Node) -> Machine {
         boot_id: status.node_info.boot_id.clone(),
         created: metadata.created().unwrap_or_default(),
         ready_since,
-        starting: spec.taints.iter().any(|taint| is_startup_taint(&taint.key)) || lacks_gpus(node),
+        starting: spec.taints.iter().any(|taint| is_startup_taint(&taint.key)),
+        lacks_gpus: lacks_gpus(node),
         protected: says(keys::SCALE_DOWN_DISABLED)
             || says(keys::DO_NOT_DISRUPT)
             || metadata.label(KARPENTER_POOL).is_some(),

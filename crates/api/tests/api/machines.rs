@@ -59,9 +59,9 @@ fn a_node_is_starting_until_its_taints_go_and_its_gpus_come() {
     assert!(machine(tainted("startup-taint.cluster-autoscaler.kubernetes.io/cni")).starting);
     assert!(!machine(tainted("nvidia.com/gpu")).starting);
     let mut node = json!({"metadata": {"labels": {"cloud.google.com/gke-accelerator": "h100"}}});
-    assert!(machine(node.clone()).starting);
+    assert!(machine(node.clone()).lacks_gpus);
     node["status"]["allocatable"] = json!({"nvidia.com/gpu": "8"});
-    assert!(!machine(node).starting);
+    assert!(!machine(node).lacks_gpus);
 }
 
 #[test]

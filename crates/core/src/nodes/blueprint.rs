@@ -131,6 +131,15 @@ impl Blueprint {
     }
 }
 
+impl Node {
+    /// It is ready, and nothing says that it is still starting.
+    pub(crate) fn is_sound(&self, inventory: &Inventory) -> bool {
+        let is_held_back = |taint: &Taint| &*taint.key == "node.kubernetes.io/not-ready";
+        let has_gpus = !self.machine.lacks_gpus || inventory.slices_of(&self.name).next().is_some();
+        has_gpus && !self.unready && !self.machine.starting && !self.taints.iter().any(is_held_back)
+    }
+}
+
 impl NodeTemplate {
     pub fn has_size(&self) -> bool {
         self.allocatable != Resources::default()

@@ -206,12 +206,17 @@ impl GroupState {
             Outcome::Refused(words) => Fault { kind: FaultKind::Misconfigured, words },
             other => {
                 self.calls.call_pace.fail(now);
-                let is_order = matches!(call, ProviderCall::Grow(_));
-                if !is_order || self.calls.call_pace.failures < MOST_TRIES {
+                if self.calls.call_pace.failures < MOST_TRIES {
                     return Vec::new();
                 }
                 let words = if let Outcome::Uncertain(words) = other { words } else { "".into() };
-                Fault { kind: FaultKind::Unreachable, words }
+                let fault = Fault { kind: FaultKind::Unreachable, words };
+                // A removal may yet take effect, so it is never given up for want of an answer.
+                if !matches!(call, ProviderCall::Grow(_)) {
+                    self.status.refusal = Some(fault);
+                    return Vec::new();
+                }
+                fault
             }
         };
         self.calls.call_pace = Pace::default();
@@ -219,12 +224,14 @@ impl GroupState {
             self.suffer(fault, now);
             return Vec::new();
         }
+        self.status.refusal = Some(fault);
         self.calls.call_pace.not_before = now + AFTER_REFUSAL;
         std::mem::take(&mut self.calls.removing).into_iter().collect()
     }
 
     fn accept(&mut self, call: ProviderCall, size: u32, now: Time) {
         self.calls.call_pace = Pace::default();
+        self.status.refusal.take_if(|_| !matches!(call, ProviderCall::Grow(_)));
         self.calls.expected = Some((size, now + LAG));
         self.stock.iter().for_each(|stock| self.calls.note_size(stock.size));
         match call {

@@ -59,8 +59,10 @@ pub struct Machine {
     pub created: Time,
     /// When its Ready condition last became true, while it is.
     pub ready_since: Option<Time>,
-    /// It has a start-up taint, or is labelled as a GPU node and its plugin offers none yet.
+    /// It has a start-up taint.
     pub starting: bool,
+    /// It is labelled as a GPU node, and no plugin offers any.
+    pub lacks_gpus: bool,
     /// An annotation forbids removing it, or it is Karpenter's.
     pub protected: bool,
     pub warning: Option<Warning>,

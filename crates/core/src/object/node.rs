@@ -21,12 +21,6 @@ impl Node {
         self.taints.iter().find(|taint| &*taint.key == super::LEAVING_TAINT)
     }
 
-    /// It is ready, and nothing says that it is still starting.
-    pub fn is_sound(&self) -> bool {
-        let is_held_back = |taint: &Taint| &*taint.key == "node.kubernetes.io/not-ready";
-        !self.unready && !self.machine.starting && !self.taints.iter().any(is_held_back)
-    }
-
     /// Unexpectedly so: a node that is booting or leaving is no sign of an outage.
     pub fn is_down(&self) -> bool {
         self.unready && self.outlook.closed.is_none()

@@ -40,6 +40,8 @@ pub struct NodeGroupTerms {
     /// How long before a reclaim a notice comes, for notices that give no time.
     pub notice: Option<Duration>,
     pub paused: bool,
+    /// Another autoscaler removes its nodes, so we only grow it.
+    pub grows_only: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -69,6 +71,8 @@ pub struct NodeGroupStatus {
     /// Why it cannot grow now.
     pub hindrance: Option<Hindrance>,
     pub setback: Option<Setback>,
+    /// Why the provider last failed to remove a machine, until it removes one.
+    pub refusal: Option<Fault>,
     /// Learned from its nodes, without slices.
     pub template: Option<NodeTemplate>,
     /// Only of machines with an age limit.

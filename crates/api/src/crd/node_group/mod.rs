@@ -202,6 +202,7 @@ impl NodeGroupSpec {
             lifetime: span("lifetime", &self.lifetime, 1)?,
             notice: span("notice", &self.notice, 0)?,
             paused: self.paused.unwrap_or(false),
+            grows_only: false,
         })
     }
 

@@ -13,6 +13,7 @@ use crate::parse_duration;
 
 const VALID: &str = "Valid";
 const CAN_GROW: &str = "CanGrow";
+const CAN_SHRINK: &str = "CanShrink";
 const INVALID: &str = "Invalid";
 
 #[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -20,7 +21,7 @@ const INVALID: &str = "Invalid";
 #[schemars(!default)]
 pub struct NodeGroupStatus {
     /// Valid is False for a mistake in the spec. CanGrow is False, in the provider's own words
-    /// where it has any, while nothing can be bought.
+    /// where it has any, while nothing can be bought. CanShrink appears, as False, once a removal has failed.
     pub conditions: Option<Vec<Condition>>,
     ready: u32,
     /// Ordered, and not yet able to run what they were bought for.
@@ -98,6 +99,11 @@ fn listed<T>(items: impl Iterator<Item = T>) -> Option<Vec<T>> {
     Some(items.collect::<Vec<_>>()).filter(|items| !items.is_empty())
 }
 
+fn fault(reason: &str, message: &str) -> Fault {
+    let kind = FaultKind::ALL.into_iter().find(|kind| kind.name() == reason);
+    Fault { kind: kind.unwrap_or(FaultKind::Unreachable), words: message.into() }
+}
+
 impl NodeGroupStatus {
     /// `stored` is the status that this one replaces.
     pub fn new(status: &model::NodeGroupStatus, stored: &Self, now: &str) -> Self {
@@ -122,9 +128,13 @@ impl NodeGroupStatus {
             (None, Some(_)) => condition(CAN_GROW, false, INVALID, ""),
             (None, None) => condition(CAN_GROW, true, CAN_GROW, ""),
         };
+        let refusal = status
+            .refusal
+            .as_ref()
+            .map(|it| condition(CAN_SHRINK, false, it.kind.name(), &it.words));
         let startup = status.startup.and_then(|span| SignedDuration::try_from(span).ok());
         Self {
-            conditions: Some(vec![valid, can_grow]),
+            conditions: listed([valid, can_grow].into_iter().chain(refusal)),
             ready: status.ready,
             booting: status.booting,
             leaving: status.leaving,
@@ -194,15 +204,12 @@ impl NodeGroupStatus {
                 reason: it.reason.as_str().into(),
                 message: it.message.as_str().into(),
             }),
-            setback: self.setback.as_ref().map(|setback| {
-                let kind = FaultKind::ALL.into_iter().find(|kind| kind.name() == setback.reason);
-                let kind = kind.unwrap_or(FaultKind::Unreachable);
-                model::Setback {
-                    fault: Fault { kind, words: setback.message.as_str().into() },
-                    until: setback.until.into(),
-                    failures: setback.failures,
-                }
+            setback: self.setback.as_ref().map(|setback| model::Setback {
+                fault: fault(&setback.reason, &setback.message),
+                until: setback.until.into(),
+                failures: setback.failures,
             }),
+            refusal: failing(CAN_SHRINK).map(|it| fault(&it.reason, &it.message)),
             template: self.template.as_ref().map(Template::as_written),
             boots: boots.collect(),
         }

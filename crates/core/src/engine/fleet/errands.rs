@@ -193,7 +193,8 @@ impl Engine {
                 self.cluster.nodes.find(name).is_some_and(|node| self.cargo(node).pods.is_empty())
             })
         });
-        (!self.is_frozen(&self.fleet.groups[group])).then(|| instances.collect())
+        let group = &self.fleet.groups[group];
+        (!self.is_frozen(group) && !group.terms().grows_only).then(|| instances.collect())
     }
 
     /// Hands the outcome back if the action was no errand.

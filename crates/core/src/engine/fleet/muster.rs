@@ -169,7 +169,8 @@ impl Engine {
         {
             let assets = fleet.roll.assets.iter().filter(|it| it.1.group == *name && !it.1.is_dud);
             let specs = assets.filter_map(|(node, _)| nodes[nodes.find(node)?].spec.as_ref());
-            let mut sound: Vec<_> = specs.filter(|node| node.is_sound()).collect();
+            let mut sound: Vec<_> =
+                specs.filter(|node| node.is_sound(&self.cluster.devices.inventory)).collect();
             // A node whose plugin is restarting must not teach that the group has no GPUs.
             sound.retain(|node| {
                 let blueprint = group.blueprint.as_ref();
@@ -331,7 +332,7 @@ impl Engine {
         }
         let (blueprint, inventory) = (group.blueprint.as_ref(), &self.cluster.devices.inventory);
         if (asset.booting_since.is_some() || asset.is_dud)
-            && node.is_sound()
+            && node.is_sound(inventory)
             && blueprint.is_none_or(|blueprint| blueprint.is_fulfilled_by(node, inventory))
         {
             (asset.booting_since, asset.is_dud) = (None, false);

@@ -72,7 +72,9 @@ impl Engine {
             .iter()
             .filter(|it| it.1.group == group.object.name && !it.1.is_dud);
         let ready = assets.filter_map(|(name, _)| nodes.find(name)).filter(|id| {
-            let is_usable = |spec: &crate::object::Node| spec.is_sound() && !spec.cordoned;
+            let is_usable = |spec: &crate::object::Node| {
+                spec.is_sound(&self.cluster.devices.inventory) && !spec.cordoned
+            };
             !nodes[*id].is_closed()
                 && nodes[*id].spec.as_ref().is_some_and(is_usable)
                 && nodes[*id].occupants.iter().all(|occupant| self.is_daemon(*occupant))
@@ -162,7 +164,7 @@ impl Engine {
         }
         candidates.retain(|candidate| {
             let group = &self.fleet.groups[&candidate.group];
-            group.is_operable() && !self.is_frozen(group)
+            group.is_operable() && !self.is_frozen(group) && !group.terms().grows_only
         });
         candidates
     }

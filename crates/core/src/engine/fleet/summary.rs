@@ -25,10 +25,17 @@ impl Engine {
         });
         let hindrances: Vec<_> = hindrances.collect();
         let (fleet, nodes) = (&mut self.fleet, &self.cluster.nodes);
+        let mut adopted: BTreeMap<&Name, u32> = BTreeMap::new();
+        for asset in fleet.roll.assets.values().filter(|asset| asset.instance.is_none()) {
+            *adopted.entry(&asset.group).or_default() += 1;
+        }
         for (group, hindrance) in fleet.groups.values_mut().zip(hindrances) {
+            let adopted = adopted.get(&group.object.name).copied().unwrap_or(0);
             group.status.hindrance = hindrance;
             group.status.problem.clone_from(&group.object.problem);
-            group.status.hourly_cost = f64::from(group.size()) * group.terms().hourly_price;
+            group.status.hourly_cost =
+                (f64::from(group.size() + adopted) * group.terms().hourly_price * 1e4).round()
+                    / 1e4;
             if group.stock.is_some() {
                 let status = &mut group.status;
                 (status.ready, status.leaving, status.booting) = (0, 0, group.berths.len() as u32);
@@ -47,9 +54,6 @@ impl Engine {
             status.leaving += u32::from(fleet.departures.contains_key(name));
             status.ready += u32::from(node.outlook.closed.is_none() && !node.unready);
             status.boots.extend(node.outlook.ends.and(fleet.roll.boot_of(name)).cloned());
-            if asset.instance.is_none() {
-                status.hourly_cost += group.object.terms.hourly_price;
-            }
         }
     }
 
