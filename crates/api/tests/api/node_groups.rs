@@ -145,6 +145,7 @@ proptest! {
             gangs: vec![Key::new("ns", "train")],
         };
         let status = NodeGroupStatus {
+        refusal: Some(Fault { kind: FaultKind::Quota, words: "protected".into() }),
             ready: count,
             booting: 2,
             leaving: 3,
