@@ -6,7 +6,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use windlass_core::object::Name;
 
 use super::document::TypeMeta;
-use super::{Document, Error, LARGEST_OBJECT, Piece, Pieces, pasted, send};
+use super::{Document, Error, LARGEST_OBJECT, Piece, Pieces, TOO_LARGE, pasted, send};
 use crate::kinds::without_position;
 
 /// Stops at anything that does not start as JSON, and then returns how many lines it has consumed
@@ -164,7 +164,7 @@ impl Window<'_> {
     fn read_more(&mut self) -> Result<bool, Error> {
         const CHUNK: u64 = 1 << 20;
         if self.bytes.len() - self.start > LARGEST_OBJECT {
-            return Err(self.error(self.start, "the object is larger than 16 MiB"));
+            return Err(self.error(self.start, TOO_LARGE));
         }
         self.bytes.drain(..self.start);
         self.next -= std::mem::take(&mut self.start);

@@ -39,6 +39,7 @@ use crate::workload::Workload;
 
 /// Of one object or one line. The API server takes 3 MiB, and indentation can triple that.
 const LARGEST_OBJECT: usize = 16 << 20;
+const TOO_LARGE: &str = "the object is larger than 16 MiB";
 
 #[derive(Clone, Default)]
 pub struct Options {

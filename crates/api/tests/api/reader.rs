@@ -162,6 +162,27 @@ fn input_past_a_limit_is_refused() {
     let huge = "x".repeat(20 << 20);
     assert_fails(&format!("{POD}huge: {huge}"), 14, "16 MiB");
     assert_fails(&format!("{{\"huge\": \"{huge}\"}}"), 1, "16 MiB");
+    let long_block = format!("{POD}huge: |\n{}", format!("  {}\n", &huge[..1 << 20]).repeat(20));
+    assert_fails(&long_block, 30, "16 MiB");
+}
+
+#[test]
+fn aliases_are_limited_across_documents() {
+    let copies = format!(
+        "{POD}text: &text {}\ncopies: [{}]\n---\n",
+        "x".repeat(100_000),
+        "*text,".repeat(150)
+    );
+    assert!(failure(&copies.repeat(6)).cause.contains("aliases expand"));
+}
+
+#[test]
+fn json_that_is_nested_without_end_overflows_no_stack() {
+    let deep = format!("{}{}", "[".repeat(100_000), "]".repeat(100_000));
+    let mut pod = pod_json();
+    pod["unknown"] = json!("DEEP");
+    assert_eq!(pods(objects(&pod.to_string().replace("\"DEEP\"", &deep))).len(), 1);
+    assert_eq!(failure(&deep).line, Some(1));
 }
 
 #[test]

@@ -14,8 +14,11 @@ use serde_saphyr::{MessageFormatter, NonFiniteFloatPolicy, Spanned, UserMessageF
 use windlass_core::object::Name;
 
 use super::document::{AN_OBJECT, TypeMeta};
-use super::{Document, Error, LARGEST_OBJECT, Piece, Pieces, pasted, send};
+use super::{Document, Error, LARGEST_OBJECT, Piece, Pieces, TOO_LARGE, pasted, send};
 use writer::{Value, Writer};
+
+/// What each value costs of the allowance besides its text, and what each byte of input adds.
+const VALUE_OVERHEAD: usize = 32;
 
 pub(super) fn split(
     file: &Name,
@@ -28,6 +31,8 @@ pub(super) fn split(
         lines_before,
         pieces: pieces.clone(),
         allowance: Cell::new(4 * LARGEST_OBJECT),
+        unsent: Cell::new(0),
+        is_abandoned: Cell::new(false),
         failure: RefCell::default(),
         suspects: RefCell::default(),
     });
@@ -57,7 +62,7 @@ fn locate_error(
             "the nesting is deeper than 64 levels".into()
         }
         // Within an alias, the library gives a breach only as text.
-        other if other.to_string().contains("Anchor") => {
+        other if ["Anchor", "MergeKeys"].iter().any(|it| other.to_string().contains(it)) => {
             "anchors and aliases repeat too much".into()
         }
         other => UserMessageFormatter.format_message(other).into_owned(),
@@ -92,6 +97,10 @@ struct Stream {
     pieces: Pieces,
     /// How much more JSON may be written. It grows with the input, and only aliases can spend it.
     allowance: Cell<usize>,
+    /// Bytes read since an object was last sent on.
+    unsent: Cell<usize>,
+    /// After an error, the parser would read on to the end of the document.
+    is_abandoned: Cell<bool>,
     /// An error of ours, kept whole while the parser unwinds.
     failure: RefCell<Option<Error>>,
     /// The recent lines that could be behind an error, and why.
@@ -128,9 +137,13 @@ impl Lines<'_> {
         if source.read_until(b'\n', bytes).map_err(|error| error.to_string())? == LARGEST_OBJECT {
             return Err("the line is longer than 16 MiB".into());
         }
+        self.stream.unsent.update(|unsent| unsent + bytes.len());
+        if self.stream.unsent.get() > LARGEST_OBJECT {
+            return Err(TOO_LARGE.into());
+        }
         let line = str::from_utf8(bytes).ok().filter(|line| !line.contains('\0'));
         let line = line.ok_or("the text is not UTF-8; save the file as UTF-8")?;
-        self.stream.allowance.update(|left| left.saturating_add(8 * line.len()));
+        self.stream.allowance.update(|left| left.saturating_add(VALUE_OVERHEAD * line.len()));
         let content = line.trim_start_matches(' ');
         let suspicion = match content.as_bytes() {
             [b'#', ..] => None,
@@ -164,6 +177,9 @@ impl Lines<'_> {
 
 impl Read for Lines<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.stream.is_abandoned.get() {
+            return Ok(0);
+        }
         if self.current.position() == self.current.get_ref().len() as u64 {
             self.advance().map_err(|cause| {
                 let error = Error::new(&self.stream.file, Some(self.number), cause);
@@ -181,7 +197,10 @@ impl<'de> Deserialize<'de> for Root {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
         let stream = STREAM.with_borrow(Clone::clone).expect("set while reading");
         let started = Cell::new(false);
-        match (Object { stream: &stream, is_item: false, started: &started }).deserialize(source) {
+        let outcome =
+            Object { stream: &stream, is_item: false, started: &started }.deserialize(source);
+        stream.is_abandoned.set(outcome.is_err() && started.get());
+        match outcome {
             Err(_) if !started.get() => Ok(Root(Err(format!("expected {AN_OBJECT}")))),
             outcome => outcome.map(|()| Root(Ok(()))),
         }
@@ -252,6 +271,7 @@ impl<'de> Visitor<'de> for Object<'_> {
             (_, true) => Piece::List(document),
             _ => Piece::Whole(document),
         };
+        self.stream.unsent.set(0);
         send(&self.stream.pieces, piece).map_err(|error| self.stream.fail(error))
     }
 }

@@ -5,9 +5,9 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::Spanned;
 
-use super::Stream;
+use super::{Stream, VALUE_OVERHEAD};
 use crate::keys;
-use crate::manifest::{Document, Error, LARGEST_OBJECT, pasted};
+use crate::manifest::{Document, Error, LARGEST_OBJECT, TOO_LARGE, pasted};
 
 /// Writes an object as JSON with each key on the line that it has in the YAML.
 pub(super) struct Writer<'a> {
@@ -48,15 +48,17 @@ impl Writer<'_> {
     }
 
     fn scalar<E: de::Error>(&mut self, value: impl serde::Serialize) -> Result<(), E> {
-        let json = serde_json::to_string(&value).map_err(E::custom)?;
-        let cause = match self.stream.allowance.get().checked_sub(json.len()) {
+        self.push(&serde_json::to_string(&value).map_err(E::custom)?)
+    }
+
+    /// A scalar, or the start of a list or map.
+    fn push<E: de::Error>(&mut self, json: &str) -> Result<(), E> {
+        let cause = match self.stream.allowance.get().checked_sub(VALUE_OVERHEAD + json.len()) {
             None => "aliases expand to too much text",
-            Some(_) if self.document.json.len() > LARGEST_OBJECT => {
-                "the object is larger than 16 MiB"
-            }
+            Some(_) if self.document.json.len() + json.len() > LARGEST_OBJECT => TOO_LARGE,
             Some(left) => {
                 self.stream.allowance.set(left);
-                self.document.json.push_str(&json);
+                self.document.json.push_str(json);
                 return Ok(());
             }
         };
@@ -126,7 +128,7 @@ impl<'de> Visitor<'de> for Value<'_, '_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
         let Self { writer, prose } = self;
-        writer.document.json.push('[');
+        writer.push("[")?;
         while items.next_element_seed(Value { writer, prose })?.is_some() {
             writer.document.json.push(',');
         }
@@ -136,7 +138,7 @@ impl<'de> Visitor<'de> for Value<'_, '_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
         let writer = self.writer;
-        writer.document.json.push('{');
+        writer.push("{")?;
         while let Some(key) = fields.next_key::<Spanned<String>>()? {
             let prose = writer.key(&key, self.prose)?;
             fields.next_value_seed(Value { writer, prose })?;
