@@ -181,6 +181,6 @@ impl Scorer for Packing {
         let newly_stranded = (stranded(&after) - stranded(free)).max(0.0);
         let stranding_weight = if request.gpus > 0 { 2.0 } else { 1000.0 };
         let gpus_wasted = 1.0 + after.gpus as f64 + stranding_weight * newly_stranded;
-        (gpus_wasted * THOUSANDTHS).round() as u32 + 1
+        (gpus_wasted * THOUSANDTHS + 1.0).round() as u32
     }
 }

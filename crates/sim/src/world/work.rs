@@ -145,7 +145,6 @@ impl Work {
                 usage: Use::Held,
             })
         });
-        self.crews[crew].members.insert(pod);
         // Only some members may state the minimum.
         if let (Minimum::Members(known), Minimum::Members(stated)) =
             (&mut self.crews[crew].minimum, minimum)
@@ -154,6 +153,7 @@ impl Work {
             *known = stated;
             self.review(now, crew);
         }
+        self.crews[crew].members.insert(pod);
         let (Minimum::Members(count) | Minimum::Running(count)) = minimum;
         self.history.stories[story].is_gang |= count > 1;
         self.history.stories[story].add_pod(asked);

@@ -110,3 +110,16 @@ fn a_wait_for_scattered_gpus_is_told_from_a_wait_for_a_full_cluster() {
         "Enough nvidia.com/gpu was free, but scattered"
     );
 }
+
+#[test]
+fn a_later_member_can_be_the_first_to_state_the_minimum() {
+    let member = |name, metadata| {
+        pod(name, 1)
+            .with(json!({"metadata": {"labels": {"windlass.dev/gang": "pair"}}}))
+            .with(metadata)
+    };
+    let stated = json!({"metadata": {"annotations": {"windlass.dev/min-count": "2"}}});
+    let running = json!({"spec": {"nodeName": "n"}, "status": {"phase": "Running"}});
+    let summary = run("duration: 1h", &[node("n", 2), member("a", running), member("b", stated)]);
+    assert_eq!(placements(&summary), ["a@n", "b@n"]);
+}

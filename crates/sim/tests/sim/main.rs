@@ -2,6 +2,7 @@
 
 mod controllers;
 mod devices;
+mod fuzz;
 mod gangs;
 mod input;
 mod properties;
