@@ -50,6 +50,7 @@ pub struct Stored {
 pub struct ControlPlane {
     controller_manager: Option<Process>,
     api_server: Process,
+    api_server_command: Command,
     etcd: Process,
     etcd_client: kube::Client,
     cluster: Cluster,
@@ -159,24 +160,14 @@ impl ControlPlane {
         let mut api_server = Process::spawn(&mut command, folder)?;
 
         let kubeconfig = kubeconfig_path(folder, "admin");
-        let client = until("kube-apiserver is ready", async || {
-            etcd.ensure_running()?;
-            api_server.ensure_running()?;
-            Ok(client_if_ready(&kubeconfig).await.ok())
-        })
-        .await
-        .with_context(|| {
-            format!(
-                "starting the control plane; kube-apiserver's log:\n{}",
-                api_server.log_tail(10)
-            )
-        })?;
+        let client = wait_until_ready(&kubeconfig, &mut etcd, &mut api_server).await?;
         let cluster = Cluster::new(client, kubeconfig, scratch);
         let etcd_client = kube::Config::new(etcd_url.parse()?).try_into()?;
         Ok(Self {
             etcd_client,
             controller_manager: None,
             api_server,
+            api_server_command: command,
             etcd,
             cluster,
             programs,
@@ -250,6 +241,14 @@ impl ControlPlane {
         &mut self.api_server
     }
 
+    /// Kills it, and waits until another is ready on the same port.
+    pub async fn restart_api_server(&mut self) -> Result<()> {
+        self.api_server.kill();
+        self.api_server = self.cluster.spawn(&mut self.api_server_command)?;
+        let kubeconfig = self.cluster.kubeconfig();
+        wait_until_ready(kubeconfig, &mut self.etcd, &mut self.api_server).await.map(drop)
+    }
+
     /// Asks etcd directly, so that a benchmark can follow progress without loading the API server.
     pub async fn stored(&self) -> Result<Stored> {
         let [key, range_end] =
@@ -285,6 +284,22 @@ impl Deref for ControlPlane {
 
 fn kubeconfig_path(folder: &Path, user: &str) -> PathBuf {
     folder.join(format!("{user}.kubeconfig"))
+}
+
+async fn wait_until_ready(
+    kubeconfig: &Path,
+    etcd: &mut Process,
+    api_server: &mut Process,
+) -> Result<kube::Client> {
+    until("kube-apiserver is ready", async || {
+        etcd.ensure_running()?;
+        api_server.ensure_running()?;
+        Ok(client_if_ready(kubeconfig).await.ok())
+    })
+    .await
+    .with_context(|| {
+        format!("starting the control plane; kube-apiserver's log:\n{}", api_server.log_tail(10))
+    })
 }
 
 async fn client_if_ready(kubeconfig: &Path) -> Result<kube::Client> {

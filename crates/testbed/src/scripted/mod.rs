@@ -1,8 +1,9 @@
 //! An API server in this process, for the types of Kubernetes 1.37 and for faults that a real one
 //! will not produce on demand. It keeps objects and revisions; it has no defaults, admission or
-//! authorization.
+//! authorization. In front of a real server, it passes requests on instead of answering them.
 
 mod discovery;
+mod relay;
 mod request;
 mod store;
 mod writes;
@@ -26,7 +27,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 pub use request::Request;
 use store::{Refusal, Store};
@@ -48,6 +49,8 @@ pub enum Fault {
     LoseReply,
     /// Closes the connection and does nothing.
     LoseRequest,
+    /// Carries the request out, and answers this much later.
+    SlowReply(Duration),
 }
 
 /// Dereferences to a [`Cluster`] whose own requests are neither recorded nor disturbed. Those made
@@ -66,6 +69,7 @@ pub struct Hold {
 
 #[derive(Default)]
 struct Shared {
+    upstream: Option<kube::Client>,
     store: Mutex<Store>,
     script: Mutex<Script>,
     changed: watch::Sender<()>,
@@ -80,7 +84,19 @@ struct Script {
 
 impl Scripted {
     pub async fn start() -> Result<Self> {
-        let shared = Arc::new(Shared::default());
+        let server = Self::serve(Shared::default()).await?;
+        server.create([crate::objects::namespace("default")]).await?;
+        Ok(server)
+    }
+
+    /// A proxy, whose clients act as the administrator of `cluster`. A request that has reached it
+    /// takes effect even if its sender is gone.
+    pub async fn in_front_of(cluster: &Cluster) -> Result<Self> {
+        Self::serve(Shared { upstream: Some(cluster.client()), ..Shared::default() }).await
+    }
+
+    async fn serve(shared: Shared) -> Result<Self> {
+        let shared = Arc::new(shared);
         let scratch = Scratch::new()?;
         let mut listeners = JoinSet::new();
         let [own, public] =
@@ -95,7 +111,6 @@ impl Scripted {
             listeners.spawn(listen(listener, shared.clone(), scripted));
         }
         let cluster = Cluster::new(connect(&own).await?, public, scratch);
-        cluster.create([crate::objects::namespace("default")]).await?;
         Ok(Self { shared, cluster, _listeners: listeners })
     }
 
@@ -158,9 +173,11 @@ async fn listen(listener: TcpListener, shared: Arc<Shared>, scripted: bool) {
     let mut connections = JoinSet::new();
     while let Ok((socket, _)) = listener.accept().await {
         let _ = socket.set_nodelay(true);
+        let mut builder = http1::Builder::new();
+        builder.half_close(shared.upstream.is_some());
         let shared = shared.clone();
         let service = service_fn(move |request| shared.clone().handle(request, scripted));
-        connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
+        connections.spawn(builder.serve_connection(TokioIo::new(socket), service));
     }
 }
 
@@ -180,7 +197,8 @@ impl Shared {
         scripted: bool,
     ) -> Result<Response> {
         let (head, body) = request.into_parts();
-        let request = Request::parse(&head, &body.collect().await?.to_bytes())?;
+        let body = body.collect().await?.to_bytes();
+        let request = Request::parse(&head, &body)?;
         let fault = if scripted { self.script().record(&request) } else { None };
         if scripted && request.verb != "watch" {
             self.wait_for_release(&request).await;
@@ -195,9 +213,11 @@ impl Shared {
                 response.headers_mut().insert(RETRY_AFTER, seconds.into());
                 return Ok(response);
             }
-            Some(Fault::LoseReply) | None => {}
+            Some(Fault::LoseReply | Fault::SlowReply(_)) | None => {}
         }
-        let outcome = if request.verb == "watch" {
+        let outcome = if let Some(upstream) = &self.upstream {
+            Ok(self.relay(upstream, http::Request::from_parts(head, body), request).await?)
+        } else if request.verb == "watch" {
             self.clone().watch(request, scripted)
         } else {
             let code = if request.verb == "create" { 201 } else { 200 };
@@ -206,9 +226,11 @@ impl Shared {
             outcome.map(|body| reply(code, &body))
         };
         match fault {
+            Some(Fault::SlowReply(delay)) => sleep(delay).await,
             Some(_) => bail!("the script loses this reply"),
-            None => Ok(outcome.unwrap_or_else(refuse)),
+            None => {}
         }
+        Ok(outcome.unwrap_or_else(refuse))
     }
 
     async fn wait_for_release(&self, request: &Request) {

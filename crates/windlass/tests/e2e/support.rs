@@ -31,3 +31,8 @@ pub async fn install_crds(plane: &ControlPlane) -> Result<()> {
     }
     Ok(())
 }
+
+/// A number from the environment, for runs longer than the usual one.
+pub fn setting(name: &str, default: u64) -> Result<u64> {
+    Ok(std::env::var(name).map_or(Ok(default), |text| text.parse())?)
+}

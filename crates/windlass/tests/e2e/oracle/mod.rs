@@ -12,7 +12,6 @@ mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::identity;
-use std::env;
 use std::iter::repeat_with;
 use std::process::Command;
 
@@ -66,8 +65,6 @@ async fn windlass_and_kube_scheduler_agree_on_whether_a_pod_gets_its_devices() -
 
 impl<Draft> Suite<Draft> {
     async fn run(&self) -> Result<()> {
-        let setting =
-            |name, default| env::var(name).map_or(Ok(default), |text| text.parse::<u64>());
         let (first, rounds) =
             (setting("WINDLASS_ORACLE_SEED", 1)?, setting("WINDLASS_ORACLE_ROUNDS", 1)?);
         let options = Options { dra_gates: self.dra_gates, ..Options::default() };

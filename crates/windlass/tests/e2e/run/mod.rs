@@ -1,6 +1,7 @@
 //! `windlass run` as a client of the API server: its start, its writes, its failures and its end.
 
 mod access;
+mod chaos;
 mod composite;
 mod election;
 mod faults;
