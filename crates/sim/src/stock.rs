@@ -1,6 +1,6 @@
 //! Who schedules: Windlass, or a model of today's stack.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use windlass_core::devices::Choice;
 use windlass_core::object::Object;
 use windlass_core::{Autoscaling, Compute, Scorer, Settings};
@@ -8,7 +8,7 @@ use windlass_core::{Autoscaling, Compute, Scorer, Settings};
 use crate::scenario::ClusterAutoscaler;
 
 /// The models are the engine with other settings, so that only the policy differs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scheduler {
     Windlass,

@@ -56,11 +56,7 @@ impl PodRow {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let Some(folder) = &args.traces else {
-        ensure!(args.benchmarks.is_empty(), "alibaba needs --traces; see docs/benchmarks.md");
-        eprintln!("Leaving out alibaba, which needs --traces.");
-        return Ok(());
-    };
+    let Some(folder) = args.traces_for("alibaba")? else { return Ok(()) };
     let nodes: Vec<NodeRow> = read(&folder.join("openb_node_list_gpu_node.csv"))?;
     let capacity: i64 = nodes.iter().map(|node| node.gpu as i64 * WHOLE).sum();
     print_heading(
@@ -82,7 +78,7 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn read<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
     let rows = csv::Reader::from_path(path).and_then(|mut file| file.deserialize().collect());
     rows.with_context(|| format!("reading {}", path.display()))
 }

@@ -5,18 +5,20 @@ mod backlog;
 pub mod blind;
 mod contender;
 mod mig;
+mod nodes;
 mod plan;
 mod simulate;
+mod spot;
 mod throughput;
 mod training;
 mod usage;
 mod workloads;
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
 use crate::cargo;
@@ -38,9 +40,12 @@ pub struct Args {
     /// Keep each workload's objects in this folder, so that later runs need not create them
     #[arg(long)]
     data: Option<PathBuf>,
-    /// The folder with the files of Alibaba's 2023 GPU trace
+    /// The folder with the files of the public traces; see docs/benchmarks.md
     #[arg(long)]
     traces: Option<PathBuf>,
+    /// In nodes and spot, use the seeds and the parts of traces that are set aside for tuning
+    #[arg(long)]
+    tuning: bool,
     /// Build nothing: measure the `windlass` that is beside this program
     #[arg(long)]
     prebuilt: bool,
@@ -73,6 +78,10 @@ enum Benchmark {
     Simulate,
     /// Preemption and waits of training gangs, against models of the stock scheduler
     Training,
+    /// Idle GPU-hours and waits on node groups, against a model of Cluster Autoscaler; needs --traces
+    Nodes,
+    /// Cost against availability of a service on spot capacity; needs --traces
+    Spot,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -95,6 +104,8 @@ pub async fn run(args: Args) -> Result<()> {
             Benchmark::PlanYaml => plan::run(plan::Format::Yaml, &args)?,
             Benchmark::Simulate => simulate::run(&args)?,
             Benchmark::Training => training::run(&args)?,
+            Benchmark::Nodes => nodes::run(&args)?,
+            Benchmark::Spot => spot::run(&args)?,
             Benchmark::Engine => {
                 cargo::run(cargo::command().args(["bench", "--locked", "-p", "windlass-core"]))?
             }
@@ -104,6 +115,15 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 impl Args {
+    /// Without them, what needs them is left out, unless it was asked for by name.
+    fn traces_for(&self, what: &str) -> Result<Option<&Path>> {
+        if self.traces.is_none() {
+            ensure!(self.benchmarks.is_empty(), "{what} needs --traces; see docs/benchmarks.md");
+            eprintln!("Leaving out {what}, which needs --traces.");
+        }
+        Ok(self.traces.as_deref())
+    }
+
     fn contenders(&self) -> impl Iterator<Item = Contender> {
         Contender::value_variants()
             .iter()

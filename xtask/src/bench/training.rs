@@ -61,7 +61,8 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn manifests(nodes: usize) -> Result<String> {
+/// Jobs and their scenario rules, for so many nodes. Each class is a priority with its share.
+pub fn jobs(nodes: usize, days: f64, classes: &[(i32, f64)]) -> (Vec<Value>, Vec<Value>) {
     // The mean of a log-normal distribution, in seconds.
     let mean =
         |median: f64, p95: f64| 60.0 * median * (((p95 / median).ln() / 1.645).powi(2) / 2.0).exp();
@@ -71,14 +72,10 @@ fn manifests(nodes: usize) -> Result<String> {
             share * f64::from(pods * gpus) * mean(*median, *p95)
         })
         .sum();
-    let seconds = DAYS * 86_400.0;
+    let seconds = days * 86_400.0;
     let jobs = LOAD * nodes as f64 * 8.0 * seconds / gpu_seconds_per_job;
-    let allocatable = json!({"nvidia.com/gpu": 8, "cpu": 96, "memory": "768Gi", "pods": 110});
-    let mut objects = vec![
-        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}, "status": {"allocatable": allocatable}}),
-    ];
-    let mut rules = Vec::new();
-    for (priority, of_class) in [(0, 1.0 - URGENT_SHARE), (100, URGENT_SHARE)] {
+    let (mut objects, mut rules) = (Vec::new(), Vec::new());
+    for (priority, of_class) in classes {
         for (share, pods, gpus, median, p95) in JOBS {
             let (name, copies) =
                 (format!("p{priority}-{pods}x{gpus}"), (jobs * share * of_class).round().max(1.0));
@@ -100,6 +97,16 @@ fn manifests(nodes: usize) -> Result<String> {
             }));
         }
     }
+    (objects, rules)
+}
+
+fn manifests(nodes: usize) -> Result<String> {
+    let allocatable = json!({"nvidia.com/gpu": 8, "cpu": 96, "memory": "768Gi", "pods": 110});
+    let mut objects = vec![
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}, "status": {"allocatable": allocatable}}),
+    ];
+    let (jobs, rules) = jobs(nodes, DAYS, &[(0, 1.0 - URGENT_SHARE), (100, URGENT_SHARE)]);
+    objects.extend(jobs);
     objects.push(json!({
         "apiVersion": "windlass.dev/v1alpha1", "kind": "Scenario",
         "spec": {"nodes": [{"name": "n", "copies": nodes}], "workloads": rules},

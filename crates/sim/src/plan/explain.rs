@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::Serialize;
 use windlass_core::object::{GangName, Key, Name, Object, Pod};
-use windlass_core::{Engine, Time};
+use windlass_core::{Preparation, Time, Wait};
 
 use super::subjects::{GANG, NotFound, POD, Query, Subjects};
-use super::{Driver, Eviction, HORIZON, Pending, Placement};
+use super::{Driver, Eviction, HORIZON, Pending, Placement, Purchase};
 
 #[derive(Debug, Serialize)]
 pub struct Explanation {
@@ -27,6 +27,9 @@ pub struct Explanation {
     /// On its behalf, or of its own pods.
     pub evictions: Vec<Eviction>,
     pub remedies: Vec<Remedy>,
+    /// If it waits for new nodes: all that the plan orders, for others too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub purchases: Vec<Purchase>,
 }
 
 /// Of several pods, the first of these that any is in.
@@ -126,9 +129,10 @@ pub fn explain(objects: Vec<Object>, now: Time, query: Query) -> Result<Explanat
         waiting: waiting.map(|(key, _)| key.to_string()).collect(),
         evictions,
         remedies: Vec::new(),
+        purchases: Vec::new(),
     };
     if let Some(pod) = foremost.filter(|_| explanation.state == State::Waiting) {
-        explanation.diagnose(&mut driver.engine, pod);
+        explanation.diagnose(&mut driver, pod);
     }
     Ok(explanation)
 }
@@ -148,8 +152,15 @@ fn name_pod(subjects: &mut Subjects, key: &Key, pod: &Before) {
 }
 
 impl Explanation {
-    fn diagnose(&mut self, engine: &mut Engine, pod: &Key) {
-        let (wait, tried) = engine.explain(pod).map(|it| (it.wait, it.tried)).unwrap_or_default();
+    fn diagnose(&mut self, driver: &mut Driver, pod: &Key) {
+        let planned =
+            driver.engine.waiting().find(|(key, _)| *key == pod).and_then(|(_, wait)| wait);
+        let (wait, tried) = if planned.as_deref() == Some(&Wait::Preparing(Preparation::Nodes)) {
+            self.purchases = driver.providers.purchases();
+            (planned, Vec::new())
+        } else {
+            driver.engine.explain(pod).map(|it| (it.wait, it.tried)).unwrap_or_default()
+        };
         let pending = wait.map_or_else(|| Pending::untried(pod), |wait| Pending::new(pod, &wait));
         (self.reason, self.message) = (Some(pending.reason), Some(pending.message));
         let remedies = tried.iter().map(|it| Remedy { fits: it.fits, message: it.to_string() });

@@ -1,22 +1,25 @@
-//! Queues, gangs and device pools as they are. Nothing is planned.
+//! Queues, gangs, node groups and device pools as they are. Nothing is planned.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use windlass_core::devices::PoolSummary;
 use windlass_core::object::{Measure, Name, Object};
-use windlass_core::{GangSummary, QueueSummary, Time};
+use windlass_core::{GangSummary, NodeGroupSummary, QueueSummary, Time};
 
 use super::Driver;
 
 /// A section that was not asked for is `None`.
 #[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Status {
     /// Each is followed by those below it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queues: Option<Vec<Queue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gangs: Option<Vec<Gang>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_groups: Option<Vec<NodeGroup>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pools: Option<Vec<Pool>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -62,6 +65,27 @@ pub struct Gang {
 }
 
 #[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeGroup {
+    pub name: String,
+    pub capacity_type: String,
+    pub min_nodes: u32,
+    pub max_nodes: u32,
+    pub ready: u32,
+    pub booting: u32,
+    pub leaving: u32,
+    pub hourly_cost: f64,
+    /// Since the group was created.
+    pub reclaims: u32,
+    /// `CanGrow`, or why it cannot.
+    pub state: String,
+    pub message: Option<String>,
+    /// From an order to a useful node, as learned.
+    pub startup_seconds: Option<u64>,
+    pub nodes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
 pub struct Pool {
     pub driver: String,
     pub pool: String,
@@ -93,6 +117,7 @@ pub fn status(objects: Vec<Object>, now: Time, namespace: Option<&str>) -> Statu
     Status {
         queues: Some(tree(&engine.queue_summaries())),
         gangs: Some(gangs.iter().map(gang).collect()),
+        node_groups: Some(engine.node_group_summaries().iter().map(node_group).collect()),
         pools: Some(engine.inventory().summaries().iter().map(pool).collect()),
         quarantined: Some(quarantined.collect()),
     }
@@ -154,6 +179,27 @@ fn gang(gang: &GangSummary) -> Gang {
         waiting,
         succeeded,
         message: gang.message.as_deref().map(Into::into),
+    }
+}
+
+fn node_group(
+    NodeGroupSummary { name, terms, capacity, status, nodes }: &NodeGroupSummary,
+) -> NodeGroup {
+    let hindrance = status.hindrance.as_ref();
+    NodeGroup {
+        name: name.to_string(),
+        capacity_type: format!("{capacity:?}"),
+        min_nodes: terms.min_nodes,
+        max_nodes: terms.max_nodes,
+        ready: status.ready,
+        booting: status.booting,
+        leaving: status.leaving,
+        hourly_cost: status.hourly_cost,
+        reclaims: status.reclaims,
+        state: hindrance.map_or("CanGrow", |it| &it.reason).into(),
+        message: hindrance.map(|it| it.message.to_string()),
+        startup_seconds: status.startup.map(|span| span.as_secs()),
+        nodes: nodes.iter().map(Name::to_string).collect(),
     }
 }
 

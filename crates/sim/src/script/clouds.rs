@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
+use windlass_api::translate::is_startup_taint;
 use windlass_core::devices::Inventory;
 use windlass_core::object::{
-    CapacityType, DeviceSlice, Key, Name, Node, NodeGroup, NodeTemplate, Object, Reach,
+    CapacityType, DeviceSlice, Key, LEAVING_TAINT, Name, Node, NodeGroup, NodeTemplate, Object,
+    Reach,
 };
 
 use super::failures::Schedule;
@@ -180,7 +182,10 @@ fn mould(group: &NodeGroup, node: Option<&Node>, slices: &[&DeviceSlice]) -> Nod
     let of_node = |node: &Node| {
         let local = Some(Reach::Node(node.name.clone()));
         let lasting = node.taints.iter().filter(|taint| {
-            !["node.kubernetes.io/", "windlass.dev/"].iter().any(|it| taint.key.starts_with(it))
+            !is_startup_taint(&taint.key)
+                && !["node.kubernetes.io/", LEAVING_TAINT]
+                    .iter()
+                    .any(|it| taint.key.starts_with(it))
         });
         NodeTemplate {
             labels: node.labels.clone(),

@@ -5,5 +5,6 @@ mod devices;
 mod fuzz;
 mod gangs;
 mod input;
+mod node_groups;
 mod properties;
 mod support;

@@ -55,6 +55,7 @@ fn describe(out: &mut dyn Write, it: &Explanation) -> io::Result<()> {
     writeln!(out)?;
     let remedies: Vec<_> = it.remedies.iter().map(|remedy| [&*remedy.message]).collect();
     output::table(out, ["TRIED ON THE MODEL, ONE CHANGE AT A TIME"], &remedies)?;
+    super::plan::purchase_table(out, &it.purchases)?;
     output::table(out, ["RUNNING", "ON NODE"], &rows(&it.running))?;
     output::table(out, ["PLACE", "ON NODE"], &rows(&it.placements))?;
     let evictions: Vec<_> = it.evictions.iter().map(|it| [&*it.pod, &it.beneficiary]).collect();

@@ -26,6 +26,9 @@ pub struct Args {
     /// Also run the same input under models of another stack
     #[arg(long, value_name = "STACK")]
     compare: Option<Stack>,
+    /// Run this scheduler alone, named as in the JSON output. The benchmarks' sweeps use it
+    #[arg(long, hide = true, conflicts_with = "compare", value_parser = scheduler)]
+    only: Option<Scheduler>,
     /// Write the results as a self-contained web page
     #[arg(long, value_name = "FILE.html", value_parser = report_path)]
     report: Option<PathBuf>,
@@ -45,6 +48,10 @@ enum Stack {
     Stock,
     /// Gang admission with the default scoring, and with scoring configured to pack GPUs
     StockPacked,
+}
+
+fn scheduler(name: &str) -> serde_json::Result<Scheduler> {
+    serde_json::from_value(name.into())
 }
 
 /// Otherwise `--report scenario.yaml` would overwrite what was meant as the input.
@@ -68,7 +75,7 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
     super::plan::note_assumptions(&mut manifests, &["Scenario"]);
     let script = Script::new(manifests, translator, args.seed)?;
     script.notes.iter().for_each(|note| output::note(format_args!("warning: {note}")));
-    let mut schedulers = vec![Scheduler::Windlass];
+    let mut schedulers = vec![args.only.unwrap_or(Scheduler::Windlass)];
     schedulers.extend(args.compare.into_iter().flat_map(|stack| match stack {
         Stack::Stock => Scheduler::STOCK_MODELS,
         Stack::StockPacked => [Scheduler::StockGangModel, Scheduler::PackedGangModel],

@@ -4,16 +4,18 @@ use std::process::ExitCode;
 
 use windlass_sim::plan::Query;
 use windlass_sim::plan::holdings::{Holdings, holdings};
-use windlass_sim::plan::status::{Gang, Pool, Queue, Status, status};
+use windlass_sim::plan::status::{Gang, NodeGroup, Pool, Queue, Status, status};
 
 use crate::{Global, output};
 
 const NONE: &str = "-";
 
 #[derive(clap::Args)]
-#[command(override_usage = "windlass status [OPTIONS] [queues|gangs|pools|POD] [PATH]...")]
+#[command(
+    override_usage = "windlass status [OPTIONS] [queues|gangs|nodegroups|pools|POD] [PATH]..."
+)]
 pub struct Args {
-    /// First, optionally, a section (queues, gangs, pools, or several with commas) or a pod (NAME,
+    /// First, optionally, a section (queues, gangs, nodegroups, pools, or several with commas) or a pod (NAME,
     /// pod/NAME or pod/NAMESPACE/NAME). Then files or folders of manifests, or - for standard
     /// input [default: the live cluster]
     #[arg(value_name = "ARG")]
@@ -28,7 +30,7 @@ enum Topic<'a> {
 }
 
 impl<'a> Topic<'a> {
-    const SECTIONS: [&'static str; 3] = ["queues", "gangs", "pools"];
+    const SECTIONS: [&'static str; 4] = ["queues", "gangs", "nodegroups", "pools"];
 
     /// `None` for a path, also a mistyped one.
     fn of(word: &'a Path) -> Option<Self> {
@@ -61,6 +63,7 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
             let shown = Status {
                 queues: all.queues.filter(|_| sections.contains(&"queues")),
                 gangs: all.gangs.filter(|_| sections.contains(&"gangs")),
+                node_groups: all.node_groups.filter(|_| sections.contains(&"nodegroups")),
                 pools: all.pools.filter(|_| sections.contains(&"pools")),
                 quarantined: all.quarantined.filter(|_| sections.contains(&"pools")),
             };
@@ -90,6 +93,26 @@ fn tables(out: &mut dyn Write, status: &Status) -> io::Result<()> {
         let header =
             ["GANG", "STATE", "QUEUE", "MINIMUM", "RUNNING", "WAITING", "SUCCEEDED", "MESSAGE"];
         section(out, header, gangs.iter().map(gang_row), "No gangs.")?;
+    }
+    if let Some(groups) = &status.node_groups {
+        let header = [
+            "NODE GROUP",
+            "CAPACITY",
+            "MIN",
+            "MAX",
+            "READY",
+            "BOOTING",
+            "LEAVING",
+            "HOURLY COST",
+            "RECLAIMS",
+            "STATE",
+            "MESSAGE",
+        ];
+        section(out, header, groups.iter().map(node_group_row), "No node groups.")?;
+        if groups.len() > 1 {
+            let cost: f64 = groups.iter().map(|group| group.hourly_cost).sum();
+            writeln!(out, "Together the node groups cost {cost:.2} an hour.\n")?;
+        }
     }
     if let Some(pools) = &status.pools {
         let header =
@@ -140,6 +163,22 @@ fn gang_row(gang: &Gang) -> [String; 8] {
         gang.waiting.to_string(),
         gang.succeeded.to_string(),
         gang.message.clone().unwrap_or_default(),
+    ]
+}
+
+fn node_group_row(it: &NodeGroup) -> [String; 11] {
+    [
+        it.name.clone(),
+        it.capacity_type.clone(),
+        it.min_nodes.to_string(),
+        it.max_nodes.to_string(),
+        it.ready.to_string(),
+        it.booting.to_string(),
+        it.leaving.to_string(),
+        format!("{:.2}", it.hourly_cost),
+        it.reclaims.to_string(),
+        it.state.clone(),
+        it.message.clone().unwrap_or_default(),
     ]
 }
 

@@ -6,6 +6,7 @@ mod health;
 mod import;
 mod inferred;
 mod inspect;
+mod node_groups;
 mod outcome;
 mod plan;
 mod queues;

@@ -12,6 +12,9 @@ use crate::roster::NODE_GROUP_LABEL;
 use crate::scenario::AfterReclaim;
 use crate::script::{SupplierId, slices_for};
 
+const KUBELET_LABELS: [(&str, &str); 2] =
+    [("kubernetes.io/arch", "amd64"), ("kubernetes.io/os", "linux")];
+
 #[derive(Default)]
 pub struct Machine {
     pub stage: Stage,
@@ -265,7 +268,9 @@ impl World<'_> {
 }
 
 fn node_of(mould: &NodeTemplate, group: &Name, name: &Name) -> Node {
-    let mut labels: BTreeMap<_, _> = mould.labels.iter().cloned().collect();
+    let mut labels: BTreeMap<Name, Name> =
+        KUBELET_LABELS.map(|(key, value)| (key.into(), value.into())).into();
+    labels.extend(mould.labels.iter().cloned());
     labels
         .extend([(HOSTNAME_LABEL.into(), name.clone()), (NODE_GROUP_LABEL.into(), group.clone())]);
     let mut node = Node {
