@@ -7,6 +7,7 @@ mod contender;
 mod mig;
 mod nodes;
 mod plan;
+mod replicas;
 mod simulate;
 mod spot;
 mod throughput;
@@ -82,6 +83,8 @@ enum Benchmark {
     Nodes,
     /// Cost against availability of a service on spot capacity; needs --traces
     Spot,
+    /// GPU-hours of scaling on public traces, against a model of the HPA; needs --traces
+    Replicas,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -106,6 +109,7 @@ pub async fn run(args: Args) -> Result<()> {
             Benchmark::Training => training::run(&args)?,
             Benchmark::Nodes => nodes::run(&args)?,
             Benchmark::Spot => spot::run(&args)?,
+            Benchmark::Replicas => replicas::run(&args)?,
             Benchmark::Engine => {
                 cargo::run(cargo::command().args(["bench", "--locked", "-p", "windlass-core"]))?
             }

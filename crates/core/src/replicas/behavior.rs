@@ -4,15 +4,16 @@ use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::{Behavior, Change, Condition, Rules, SYNC_PERIOD, Select};
+use super::{Behavior, Change, Condition, DOWN_WINDOW, Rules, SYNC_PERIOD, Select};
 use crate::Time;
 
 /// The API's limits.
 const LONGEST_WINDOW: Duration = Duration::from_secs(3600);
 const LONGEST_PERIOD: Duration = Duration::from_secs(1800);
 
-/// Where `behavior` is absent.
-const DOWN_WINDOW: Duration = Duration::from_secs(300);
+pub(super) fn down_window(behavior: Option<&Behavior>) -> Duration {
+    behavior.map_or(DOWN_WINDOW, |behavior| behavior.down.window)
+}
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct History {
@@ -54,12 +55,9 @@ impl History {
             let inside = proposals.partition_point(|(at, _)| *at + window <= now);
             proposals.get(inside).map_or(proposal, |(_, replicas)| *replicas)
         };
-        let stable = match behavior {
-            None => extreme(&self.highs, DOWN_WINDOW),
-            Some(Behavior { up, down }) => {
-                current.max(extreme(&self.lows, up.window)).min(extreme(&self.highs, down.window))
-            }
-        };
+        let highest = extreme(&self.highs, down_window(behavior));
+        let stable = behavior
+            .map_or(highest, |it| current.max(extreme(&self.lows, it.up.window)).min(highest));
         let condition = match stable {
             _ if stable == proposal => Condition::ReadyForNewScale,
             _ if behavior.is_some() && proposal >= current => Condition::ScaleUpStabilized,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::startup::LONGEST_START;
 use crate::Time;
 use crate::object::{Name, Phase};
 
@@ -52,6 +53,17 @@ impl Replica {
 
     pub(super) fn is_ready(&self) -> bool {
         self.phase == Phase::Running && self.readiness.is_some_and(|it| it.ready)
+    }
+
+    /// It is ready, or has been.
+    pub(super) fn has_worked(&self) -> bool {
+        !self.is_gone()
+            && self.phase == Phase::Running
+            && (self.is_ready() || !self.has_never_been_ready())
+    }
+
+    pub(super) fn is_starting(&self, now: Time) -> bool {
+        !self.is_gone() && !self.has_worked() && now < self.created + LONGEST_START
     }
 
     pub(super) fn has_never_been_ready(&self) -> bool {

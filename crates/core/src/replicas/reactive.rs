@@ -11,7 +11,7 @@ use crate::object::Phase;
 const CPU_INITIALIZATION: Duration = Duration::from_secs(300);
 
 /// The ratios of value to target that change nothing.
-pub(super) type Tolerated = std::ops::RangeInclusive<f64>;
+type Tolerated = std::ops::RangeInclusive<f64>;
 
 pub(super) fn propose(
     metric: &Metric,

@@ -7,6 +7,9 @@ use crate::object::{CPU, Name};
 /// How often the HPA decides, which its default rate limits are measured in.
 pub const SYNC_PERIOD: Duration = Duration::from_secs(15);
 
+pub(super) const TOLERANCE: f64 = 0.1;
+pub(super) const DOWN_WINDOW: Duration = Duration::from_secs(300);
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
     pub min_replicas: u32,
@@ -103,15 +106,15 @@ pub struct Behavior {
 impl Default for Behavior {
     fn default() -> Self {
         let policy = |change| Policy { change, period: SYNC_PERIOD };
-        let rules = |seconds, policies| Rules {
-            window: Duration::from_secs(seconds),
+        let rules = |window, policies| Rules {
+            window,
             select: Select::Max,
             policies,
-            tolerance: 0.1,
+            tolerance: TOLERANCE,
         };
         Self {
-            up: rules(0, vec![policy(Change::Pods(4)), policy(Change::Percent(100))]),
-            down: rules(300, vec![policy(Change::Percent(100))]),
+            up: rules(Duration::ZERO, vec![policy(Change::Pods(4)), policy(Change::Percent(100))]),
+            down: rules(DOWN_WINDOW, vec![policy(Change::Percent(100))]),
         }
     }
 }

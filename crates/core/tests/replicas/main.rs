@@ -1,0 +1,6 @@
+//! Scalers, stepped against a played service.
+
+mod inference;
+mod predictive;
+mod reactive;
+mod service;
