@@ -213,6 +213,9 @@ impl Engine {
                 }
                 return wait(&key.name, problem);
             }
+            if self.is_being_vacated(claim) {
+                return Some(Wait::Preparing(Preparation::Devices));
+            }
             let is_planned =
                 self.cluster.devices.state(&key).is_some_and(|state| state.planners > 0);
             if self.claims.writes.is_queued(&key) && !is_planned {

@@ -24,7 +24,7 @@ const OUTAGE: (usize, usize) = (3, 20);
 
 pub struct Doom {
     beneficiary: Key,
-    cause: Eviction,
+    pub cause: Eviction,
 }
 
 #[derive(Default)]

@@ -161,8 +161,11 @@ impl Engine {
             return None;
         }
         let mut vacating = self.plan(unit, bid, Means::Wait, lifted, &FxHashSet::default())?;
-        // If it waits for its queue's limit alone, the nodes stay open to other queues.
-        if is_over_limit && self.room_without(&bid.request, lifted).is_some() {
+        // If it waits for its queue's limit alone, or could be bought for, the nodes stay open.
+        if is_over_limit
+            && (self.could_supply(&bid.request)
+                || self.room_without(&bid.request, lifted).is_some())
+        {
             vacating.room.clear();
         }
         Some((vacating, is_within_quota))

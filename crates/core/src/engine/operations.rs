@@ -12,7 +12,7 @@ use super::review::Bid;
 use super::timers::Timer;
 use super::{Engine, PodId, Unit};
 use crate::model::VolumeSource;
-use crate::object::{Key, Name};
+use crate::object::{Consumer, DeviceClaim, Key, Name};
 use crate::placement::{Effort, Placement};
 use crate::{Preparation, Time, Wait};
 
@@ -178,6 +178,21 @@ impl Engine {
                 self.awaited.remove(&(pod, unit));
             }
         }
+    }
+
+    /// Whether all of the claim's consumers are victims. A successor that joined it would keep
+    /// the devices that they were evicted for.
+    pub(super) fn is_being_vacated(&self, claim: &DeviceClaim) -> bool {
+        let is_victim = |consumer: &Consumer| match self.pod_of(&claim.key, consumer) {
+            Some(pod) => {
+                self.pods[pod].doom.as_ref().is_some_and(|doom| doom.cause.is_preemption())
+            }
+            None => self.operations.values().any(|operation| {
+                let entry = (claim.key.clone(), consumer.uid.clone());
+                matches!(&operation.stage, Stage::Evict(it) if it.releasing.contains(&entry))
+            }),
+        };
+        !claim.consumers.is_empty() && claim.consumers.iter().all(is_victim)
     }
 
     /// The pod has left its node, or its eviction was refused.

@@ -1,7 +1,7 @@
 //! A group's dealings with its provider. An order is stored before it is placed and names the size
 //! to reach, and nothing is removed while one is open, so placing it again never buys twice.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::GroupState;
@@ -13,6 +13,8 @@ use crate::{NodeAction, Outcome, ProviderCall, Reference, Time};
 const LAG: Duration = Duration::from_secs(30);
 /// Unanswered tries of one order, over about half a minute, before other groups get their turn.
 const MOST_TRIES: u32 = 9;
+/// A call that got no answer may still take effect for this long.
+const DOUBT: Duration = Duration::from_secs(120);
 const AFTER_REFUSAL: Duration = Duration::from_secs(60);
 /// Between writes of a status that holds no new order.
 const STATUS_INTERVAL: Duration = Duration::from_secs(2);
@@ -24,7 +26,8 @@ pub(super) struct Calls {
     /// With the size that it will lead to.
     in_flight: Option<(ProviderCall, u32)>,
     call_pace: Pace,
-    removing: BTreeSet<Name>,
+    /// Each with the time from which it is taken to have failed.
+    removing: BTreeMap<Name, Time>,
     expected: Option<(u32, Time)>,
     /// `None` until we have written one ourselves, which shuts out a leader that has been replaced.
     recorded: Option<NodeGroupStatus>,
@@ -61,7 +64,8 @@ impl Calls {
     }
 
     pub fn deadlines(&self) -> impl Iterator<Item = Time> {
-        self.expected.map(|(_, until)| until).into_iter()
+        let doubts = self.removing.values().copied().filter(|until| until.0 < i64::MAX);
+        doubts.chain(self.expected.map(|(_, until)| until))
     }
 }
 
@@ -81,9 +85,9 @@ impl GroupState {
         (self.calls.recorded, self.calls.version) = (None, None);
     }
 
-    /// Whether a removal has been sent and not answered for certain.
-    pub fn may_be_removing(&self, instance: &Name) -> bool {
-        self.calls.removing.contains(instance)
+    /// Whether a removal that has been sent may yet take effect.
+    pub fn may_be_removing(&self, instance: &Name, now: Time) -> bool {
+        self.calls.removing.get(instance).is_some_and(|until| now < *until)
     }
 
     /// Orders all that has been decided since the last order, and returns whether there was any.
@@ -171,7 +175,8 @@ impl GroupState {
             return Err(pace.not_before);
         }
         if let ProviderCall::Remove(ids) = &call {
-            self.calls.removing = ids.iter().cloned().collect();
+            self.calls.removing.retain(|_, until| now < *until);
+            self.calls.removing.extend(ids.iter().map(|id| (id.clone(), Time(i64::MAX))));
         }
         self.calls.in_flight = Some((call.clone(), size));
         Ok(Some(call))
@@ -197,6 +202,9 @@ impl GroupState {
     /// Returns the instances that the provider has refused to remove.
     pub fn finish_call(&mut self, outcome: Outcome, now: Time) -> Vec<Name> {
         let Some((call, size)) = self.calls.in_flight.take() else { return Vec::new() };
+        let named = if let ProviderCall::Remove(ids) = &call { ids.clone() } else { Vec::new() };
+        let doubt = if matches!(outcome, Outcome::Uncertain(_)) { DOUBT } else { Duration::ZERO };
+        self.calls.removing.extend(named.iter().map(|id| (id.clone(), now + doubt)));
         let fault = match outcome {
             Outcome::Done => {
                 self.accept(call, size, now);
@@ -226,7 +234,7 @@ impl GroupState {
         }
         self.status.refusal = Some(fault);
         self.calls.call_pace.not_before = now + AFTER_REFUSAL;
-        std::mem::take(&mut self.calls.removing).into_iter().collect()
+        named
     }
 
     fn accept(&mut self, call: ProviderCall, size: u32, now: Time) {
@@ -239,7 +247,6 @@ impl GroupState {
                 self.status.orders.iter_mut().for_each(|it| it.accepted = true)
             }
             ProviderCall::Remove(ids) => {
-                self.calls.removing.clear();
                 for id in ids {
                     self.instances.entry(id).and_modify(|tracked| tracked.is_removed = true);
                 }

@@ -164,6 +164,12 @@ impl GroupState {
         self.ordered_size().saturating_add(unordered)
     }
 
+    /// Counts a fall in size only once the provider has confirmed it.
+    pub fn billed_size(&self) -> u32 {
+        let reported = self.stock.as_ref().map_or(0, |stock| stock.size);
+        self.size() + reported.saturating_sub(self.ordered_size())
+    }
+
     pub(super) fn ordered_size(&self) -> u32 {
         let stored = || self.status.ready + self.status.leaving + self.berths.len() as u32;
         let reported = self.stock.as_ref().map_or_else(stored, |stock| stock.size);
@@ -207,7 +213,7 @@ impl GroupState {
 
     /// Stops growing for a while, and gives up what has not been ordered.
     pub fn suffer(&mut self, fault: Fault, now: Time) {
-        self.status.orders.retain(|order| order.accepted);
+        self.withdraw_order_unless(false);
         if self.setback(now).is_some() {
             return;
         }
@@ -228,7 +234,7 @@ impl GroupState {
         could_be_a_node: impl Fn(Time) -> bool,
     ) -> Vec<(Berth, Option<Name>)> {
         self.calls.forget_expectation_by(now);
-        self.withdraw_order_unless(may_grow);
+        self.withdraw_order_unless(may_grow && self.setback(now).is_none());
         let coming = match self.stock {
             _ if !self.is_valid() => 0,
             None if now < self.first_seen + self.boot_limit() => self.berths.len(),

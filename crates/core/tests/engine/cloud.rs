@@ -30,6 +30,7 @@ pub struct Pool {
     pub plugin_delay: u64,
     /// What its nodes are really like, if not as the template says.
     pub real: Option<NodeTemplate>,
+    price: f64,
     fault: Option<(Time, Fault)>,
     told: Option<Stock>,
 }
@@ -46,7 +47,8 @@ impl World {
     }
 
     pub fn add_group(&mut self, group: NodeGroup) {
-        self.cloud.pools.entry(group.name.to_string()).or_default();
+        self.cloud.pools.entry(group.name.to_string()).or_default().price =
+            group.terms.hourly_price;
         self.apply(Object::NodeGroup(group.into()));
         self.publish_stock();
     }
@@ -93,10 +95,23 @@ impl World {
     /// As `run_for`, with machines booting.
     pub fn live_for(&mut self, seconds: u64) {
         for _ in 0..seconds.div_ceil(5) {
-            self.boot_machines();
-            self.publish_stock();
+            self.tend_cloud();
             self.run_for(5);
         }
+    }
+
+    pub fn tend_cloud(&mut self) {
+        self.boot_machines();
+        self.publish_stock();
+    }
+
+    pub fn publish_stock_anew(&mut self) {
+        self.cloud.pools.values_mut().for_each(|pool| pool.told = None);
+        self.publish_stock();
+    }
+
+    pub fn price_of(&self, group: &str) -> f64 {
+        self.cloud.pools[group].price
     }
 
     pub fn restart_with_cloud(&mut self) {
@@ -110,6 +125,7 @@ impl World {
             pool.size -= pool.instances.extract_if(.., |it| &*it.id == name).count() as u32;
         }
         self.remove(Kind::Node, Key::global(name));
+        self.remove(Kind::DeviceSlice, Key::global(name));
         let lost = self
             .pods
             .iter()
@@ -165,6 +181,14 @@ impl World {
                 };
                 node.allocatable = allocatable;
                 self.apply(Object::Node(node));
+                for mut slice in template.slices.iter().cloned() {
+                    (slice.name, slice.pool.name) = (id.clone(), id.clone());
+                    slice
+                        .devices
+                        .iter_mut()
+                        .for_each(|device| device.reach = Reach::Node(id.clone()));
+                    self.apply(Object::DeviceSlice(slice));
+                }
             }
         }
     }
@@ -222,8 +246,17 @@ impl World {
             }
             ProviderCall::Remove(ids) => {
                 let is_on = |pod: &&Pod| pod.node.as_ref().is_some_and(|node| ids.contains(node));
-                let busy = self.pods.values().filter(is_on).find(|pod| is_running(pod));
-                assert!(busy.is_none(), "{ids:?} go while {busy:?} runs");
+                let is_ending = |pod: &Pod| {
+                    self.find_node(pod.node.as_ref().unwrap())
+                        .is_none_or(|it| it.machine.warning.is_some())
+                };
+                let busy =
+                    self.pods.values().filter(is_on).find(|pod| is_running(pod) && !is_ending(pod));
+                assert!(
+                    busy.is_none(),
+                    "{ids:?} go while {:?} runs",
+                    busy.map(|pod| (&pod.key, &pod.node))
+                );
                 ids.iter().for_each(|id| self.destroy(id));
             }
         }

@@ -15,33 +15,32 @@ fn cluster(nodes: usize, gpus: usize, change: impl Fn(&mut Device)) -> World {
     let mut world = World::of_gpu_nodes(nodes, 0);
     world.apply(Object::DeviceClass(DeviceClass { name: "gpu".into(), ..DeviceClass::default() }));
     for node in (0..nodes).map(|index| Name::from(format!("n{index}"))) {
-        let capacities = [Capacity { name: "part".into(), total: 1000, policy: None }].into();
-        let description = Description { driver: DRIVER.into(), capacities, ..Default::default() };
-        let devices = (0..gpus).map(|index| {
-            let (name, reach) = (index.to_string().into(), Reach::Node(node.clone()));
-            let mut device = Device {
-                name,
-                reach,
-                description: description.clone().into(),
-                ..Device::default()
-            };
-            change(&mut device);
-            device
-        });
-        let pool = PoolId { driver: DRIVER.into(), name: node.clone() };
-        let slice = DeviceSlice {
-            name: node.clone(),
-            pool,
-            slice_count: 1,
-            devices: devices.collect(),
-            ..Default::default()
-        };
-        world.apply(Object::DeviceSlice(slice));
+        world.apply(Object::DeviceSlice(slice_of(&node, gpus, &change)));
     }
     world
 }
 
-fn whole(count: u32) -> Alternative {
+pub fn slice_of(node: &Name, gpus: usize, change: impl Fn(&mut Device)) -> DeviceSlice {
+    let capacities = [Capacity { name: "part".into(), total: 1000, policy: None }].into();
+    let description = Description { driver: DRIVER.into(), capacities, ..Default::default() };
+    let devices = (0..gpus).map(|index| {
+        let (name, reach) = (index.to_string().into(), Reach::Node(node.clone()));
+        let mut device =
+            Device { name, reach, description: description.clone().into(), ..Device::default() };
+        change(&mut device);
+        device
+    });
+    let pool = PoolId { driver: DRIVER.into(), name: node.clone() };
+    DeviceSlice {
+        name: node.clone(),
+        pool,
+        slice_count: 1,
+        devices: devices.collect(),
+        ..Default::default()
+    }
+}
+
+pub fn whole(count: u32) -> Alternative {
     Alternative {
         name: "gpu".into(),
         class: "gpu".into(),
@@ -51,7 +50,7 @@ fn whole(count: u32) -> Alternative {
 }
 
 /// Gives each pod a claim of its own name.
-fn claiming(world: &mut World, mut pods: Vec<Pod>, wanted: &Alternative) -> Vec<Pod> {
+pub fn claiming(world: &mut World, mut pods: Vec<Pod>, wanted: &Alternative) -> Vec<Pod> {
     for pod in &mut pods {
         let requests = vec![Request { name: "gpu".into(), alternatives: vec![wanted.clone()] }];
         world.apply(Object::DeviceClaim(Box::new(DeviceClaim {

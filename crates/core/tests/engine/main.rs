@@ -1,12 +1,14 @@
 //! The engine's behaviour, through events and actions alone.
 
 mod buying;
+mod chaos;
 mod cloud;
 mod devices;
 mod exactness;
 mod failures;
 mod gangs;
 mod health;
+mod invariants;
 mod placement;
 mod preemption;
 mod queues;

@@ -1,6 +1,6 @@
 //! A cluster that carries out the engine's actions at once, and builders for its objects.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use windlass_core::object::*;
@@ -25,6 +25,8 @@ pub struct World {
     /// Their controllers create evicted pods again.
     pub replaces_victims: bool,
     pub cloud: crate::cloud::Cloud,
+    /// If set, events wait here for a test to deliver them.
+    pub watches: Option<BTreeMap<Kind, VecDeque<Event>>>,
 }
 
 impl World {
@@ -39,6 +41,7 @@ impl World {
             slow_exits: false,
             replaces_victims: false,
             cloud: Default::default(),
+            watches: None,
         };
         nodes.into_iter().for_each(|node| world.apply(Object::Node(node)));
         world
@@ -50,12 +53,19 @@ impl World {
 
     pub fn apply(&mut self, object: Object) {
         self.objects.insert(object.identity(), object.clone());
-        self.engine.handle(self.now, Event::Applied(object));
+        self.tell(object.identity().0, Event::Applied(object));
+    }
+
+    fn tell(&mut self, kind: Kind, event: Event) {
+        match &mut self.watches {
+            Some(watches) => watches.entry(kind).or_default().push_back(event),
+            None => self.engine.handle(self.now, event),
+        }
     }
 
     pub fn remove(&mut self, kind: Kind, key: Key) {
         self.objects.remove(&(kind, key.clone()));
-        self.engine.handle(self.now, Event::Deleted(kind, key));
+        self.tell(kind, Event::Deleted(kind, key));
     }
 
     pub fn add(&mut self, pods: impl IntoIterator<Item = Pod>) {
@@ -79,7 +89,7 @@ impl World {
 
     pub fn delete(&mut self, name: &str) {
         let pod = self.pods.remove(name).expect("the pod exists");
-        self.engine.handle(self.now, Event::Deleted(Kind::Pod, pod.key));
+        self.tell(Kind::Pod, Event::Deleted(Kind::Pod, pod.key));
     }
 
     /// Deletes a pod, and creates it again as its controller would.
@@ -101,7 +111,7 @@ impl World {
 
     fn store(&mut self, pod: Pod) {
         self.pods.insert(pod.key.name.to_string(), pod.clone());
-        self.engine.handle(self.now, Event::Applied(Object::Pod(Box::new(pod))));
+        self.tell(Kind::Pod, Event::Applied(Object::Pod(Box::new(pod))));
     }
 
     pub fn restart(&mut self) {
@@ -133,7 +143,7 @@ impl World {
         self.engine.handle(self.now, Event::Finished(id, outcome));
     }
 
-    fn perform(&mut self, action: &Action) -> Outcome {
+    pub fn perform(&mut self, action: &Action) -> Outcome {
         let now = self.now;
         match action {
             Action::Bind { pod, node, marks, queue } => self.edit(&pod.key.name, |pod| {

@@ -171,11 +171,8 @@ impl Engine {
     /// Its machine is going, or may be.
     pub(super) fn is_past_recall(&mut self, name: &Name) -> bool {
         let (fleet, now) = (&self.fleet, self.now);
-        let asset =
-            fleet.roll.assets.get(name).and_then(|it| Some((&it.group, it.instance.as_ref()?)));
-        let is_going = asset.map(|(group, instance)| {
-            fleet.groups[group].may_be_removing(instance) || self.is_being_deleted(name)
-        });
+        let asset = fleet.roll.assets.get(name).filter(|asset| asset.instance.is_some());
+        let is_going = asset.map(|_| self.is_being_deleted(name));
         let nodes = &self.cluster.nodes;
         let is_unready =
             nodes.find(name).and_then(|id| nodes[id].spec.as_ref()).is_none_or(|it| it.unready);

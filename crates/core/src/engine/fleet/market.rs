@@ -93,12 +93,13 @@ impl Engine {
             fleet
                 .groups
                 .values()
-                .map(GroupState::size)
+                .map(GroupState::billed_size)
                 .fold(most.saturating_sub(others), u32::saturating_sub)
         });
         let most_spend =
             policies.filter_map(|policy| policy.max_hourly_spend).fold(f64::MAX, f64::min);
-        let spent = fleet.groups.values().map(|it| f64::from(it.size()) * it.terms().hourly_price);
+        let spent =
+            fleet.groups.values().map(|it| f64::from(it.billed_size()) * it.terms().hourly_price);
         // Prices are decimals, so a cap that is met exactly must not be missed by rounding.
         Allowance { nodes, spend: most_spend - spent.sum::<f64>() + 1e-6 }
     }
@@ -158,7 +159,7 @@ impl Engine {
     }
 
     /// Whether any group that can grow, or has machines coming, suits one of the applicants.
-    pub(super) fn could_supply(&self, request: &Request) -> bool {
+    pub(crate) fn could_supply(&self, request: &Request) -> bool {
         self.headrooms()
             .any(|(it, room)| (room.is_ok() || !it.berths.is_empty()) && suits(it, request))
     }
@@ -295,6 +296,7 @@ impl Engine {
         for name in self.fleet.market.shown.take().unwrap_or_default() {
             self.cluster.remove_future(&name);
         }
+        self.cluster.nodes.settle();
     }
 }
 

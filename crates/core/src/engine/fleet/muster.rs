@@ -371,7 +371,9 @@ impl Engine {
     pub(super) fn is_being_deleted(&self, node: &Name) -> bool {
         self.fleet.roll.assets.get(node).is_some_and(|asset| {
             let group = self.fleet.groups.get(&asset.group);
-            asset.instance.as_ref().zip(group).is_some_and(|(id, it)| it.state_of(id).is_none())
+            asset.instance.as_ref().zip(group).is_some_and(|(id, it)| {
+                it.state_of(id).is_none() || it.may_be_removing(id, self.now)
+            })
         })
     }
 }

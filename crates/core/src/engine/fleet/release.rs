@@ -52,8 +52,10 @@ impl Engine {
     ) -> impl Iterator<Item = (&'a Name, &'a Leaving)> {
         self.fleet.departures.iter().filter(move |(node, _)| {
             let asset = self.fleet.roll.assets.get(*node);
-            asset.is_some_and(|it| it.group == group.object.name && it.instance.is_some())
-                && !self.is_being_deleted(node)
+            let instance = asset
+                .filter(|it| it.group == group.object.name)
+                .and_then(|it| it.instance.as_ref());
+            instance.is_some_and(|instance| group.state_of(instance).is_some())
         })
     }
 
