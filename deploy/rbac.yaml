@@ -113,6 +113,48 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: windlass
 subjects:
   - {kind: ServiceAccount, name: windlass, namespace: kube-system}
 ---
+# VerticalPodAutoscalers. Windlass starts without these rules, and then sizes no pod.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: windlass-sizing
+rules:
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers/status]
+    verbs: [patch]
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalercheckpoints]
+    verbs: [get, list, create, update]
+  - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [limitranges, resourcequotas]
+    verbs: [list, watch]
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
+  # A resource on whose utilization replicas are scaled is left alone.
+  - apiGroups: [autoscaling, windlass.dev]
+    resources: [horizontalpodautoscalers, workloadscalers]
+    verbs: [list]
+  # This Lease shows that the stock updater runs.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [vpa-admission-controller]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: windlass-sizing
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: windlass-sizing}
+subjects:
+  - {kind: ServiceAccount, name: windlass, namespace: kube-system}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

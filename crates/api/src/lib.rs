@@ -15,6 +15,7 @@ pub mod keys;
 mod kinds;
 pub mod manifest;
 mod quantity;
+pub mod sizing;
 pub mod snapshot;
 mod store;
 pub mod translate;

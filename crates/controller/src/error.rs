@@ -27,6 +27,8 @@ pub enum Error {
     ReviewForbidden { url: String, cause: String, needed: Vec<Permission> },
     #[error("cannot {task} on the API server at {url}: {cause}")]
     Failed { url: String, task: String, cause: String },
+    #[error("cannot serve the sizing webhook on {address}: {cause}")]
+    Webhook { address: std::net::SocketAddr, cause: String },
     #[error("cannot listen for signals: {0}")]
     Signals(std::io::Error),
 }

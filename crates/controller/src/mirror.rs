@@ -10,8 +10,9 @@ use serde_json::{Value, json};
 use windlass_core::object::Key;
 
 use crate::context::Context;
+use crate::discovery::Discovery;
 use crate::resource::Resource;
-use crate::server::Failure;
+use crate::server::{Failure, Server};
 
 pub(crate) enum Change {
     /// All that there is now: nothing, if the server does not have the kind.
@@ -22,9 +23,22 @@ pub(crate) enum Change {
     Forbidden,
 }
 
+/// Also for what runs outside a term.
+#[derive(Clone, Copy)]
+pub(crate) struct Mirror<'a> {
+    pub server: &'a Server,
+    pub discovery: &'a Discovery,
+}
+
 impl Context {
+    pub async fn mirror(&self, resource: Resource, changed: impl FnMut(Change)) {
+        Mirror { server: &self.server, discovery: &self.discovery }.run(resource, changed).await;
+    }
+}
+
+impl Mirror<'_> {
     /// Never returns. The kind's definition may come and go.
-    pub async fn mirror(&self, resource: Resource, mut changed: impl FnMut(Change)) {
+    pub async fn run(&self, resource: Resource, mut changed: impl FnMut(Change)) {
         let mut rounds = self.discovery.rounds();
         // A restarting server's discovery can lack kinds, so only a 404 takes a known one away.
         let mut is_known = false;

@@ -81,7 +81,7 @@ pub async fn read_sources(
                     continue;
                 }
                 // The queues are still worth having.
-                Err(_) if source.name == import::hpa::HPA.name => {
+                Err(_) if [import::hpa::HPA.name, import::vpa::VPA.name].contains(&source.name) => {
                     warn!("not allowed to list {resource}, so they are left out");
                     Vec::new()
                 }

@@ -34,6 +34,7 @@ pub struct Options {
     pub release_after: Option<Duration>,
     /// Also says whether this is a dry run, which needs no `election`.
     pub monitor: Arc<Monitor>,
+    pub sizing: crate::Sizing,
 }
 
 impl Options {
@@ -54,6 +55,11 @@ pub async fn run(options: &Options) -> Result<(), Error> {
         server = start(options) => server?,
         () = stop.clone() => return Ok(()),
     };
+    // Every replica serves it, leading or not. It ends when this is dropped.
+    let mut webhook = tokio::task::JoinSet::new();
+    if let Some(options) = options.sizing.webhook.as_ref().filter(|_| !server.is_read_only) {
+        webhook.spawn(crate::sizing::open_webhook(&server, options).await?);
+    }
     let Some(election) = &options.election else {
         term::serve(&server, options, &Arc::default(), stop).await;
         return Ok(());

@@ -65,7 +65,6 @@ pub(crate) async fn serve(
         // What is sent on a closed channel is dropped.
         engine: if schedules { engine.clone() } else { mpsc::channel(1).0 },
     };
-    #[allow(unused_variables, reason = "for the loops beside the engine")]
     let context = Context {
         server: server.clone(),
         executor: executor.clone(),
@@ -76,6 +75,9 @@ pub(crate) async fn serve(
     let mut tasks = JoinSet::new();
     for info in KINDS.iter().filter(|info| options.watches(info.kind)) {
         tasks.spawn(watcher.clone().follow(info));
+    }
+    if options.runs(Controller::Sizing) {
+        tasks.spawn(crate::sizing::serve(context.clone(), options.sizing.clone(), schedules));
     }
 
     let mut drain_expired = pin!(async {

@@ -17,6 +17,7 @@ mod protocol;
 mod queues;
 mod reason;
 pub mod replicas;
+pub mod sizing;
 mod time;
 
 pub use answers::*;

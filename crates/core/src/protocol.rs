@@ -20,6 +20,8 @@ pub enum Event {
     ListStarted(Kind),
     /// Objects of this kind that were not applied since the list started are dropped.
     ListFinished(Kind),
+    /// Judged at the next poll, and then forgotten.
+    Resize(crate::sizing::Resizing),
     /// Every action gets exactly one.
     Finished(ActionId, Outcome),
     /// What a group's provider has, or why it cannot be read. Sent when the group appears and
@@ -68,6 +70,12 @@ pub enum Action {
         pod: Reference,
         beneficiary: Key,
         cause: Eviction,
+    },
+    /// Set these containers' resources through `resize`, on a pod that is still at `version`.
+    Resize {
+        pod: Reference,
+        version: Name,
+        containers: Vec<(Name, crate::sizing::Size)>,
     },
     /// Annotate a bound member.
     Mark {
@@ -165,6 +173,7 @@ pub enum Eviction {
     Move,
     Release,
     Drain,
+    Resize,
     /// One of its devices is.
     Unhealthy,
     /// Its node is being released or replaced.
@@ -196,6 +205,7 @@ impl fmt::Display for Eviction {
             Self::Release => {
                 "Released: its gang has stayed below its minimum, and other work needs the room"
             }
+            Self::Resize => "Evicted so that its successor gets the recommended size",
             Self::Unhealthy => "Evicted because one of its devices is unhealthy",
             Self::Drain => "Evicted because its queue is being drained",
             Self::Consolidation => "Evicted because its node is being released or replaced",
@@ -272,6 +282,7 @@ pub enum Outcome {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Notice {
+    NotResized(crate::sizing::Obstacle),
     Scheduled {
         node: Name,
     },
@@ -300,6 +311,7 @@ impl Notice {
     pub fn reason(&self) -> &'static str {
         match self {
             Self::Scheduled { .. } => "Scheduled",
+            Self::NotResized(_) => "NotResized",
             Self::BelowMinimum { .. } => "GangBelowMinimum",
             Self::Overcommitted { .. } => "NodeOvercommitted",
             Self::DeviceUnhealthy { .. } => "DeviceUnhealthy",
@@ -315,6 +327,7 @@ impl Notice {
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::NotResized(obstacle) => write!(f, "Not resized: {obstacle}"),
             Self::Scheduled { node } => write!(f, "Assigned to {node}"),
             Self::BelowMinimum { gang, present, min_count } => {
                 write!(f, "Gang {gang} holds resources with {present} of its {min_count} members")

@@ -47,6 +47,8 @@ pub struct Figures {
     pub small_job_waits: Waits,
     pub urgent_job_waits: Waits,
     pub replica_waits: Waits,
+    /// Of the workloads whose usage the scenario gives.
+    pub sizes: Option<crate::sizes::Sizes>,
     pub evictions: usize,
     pub node_failures: u32,
     /// Those that a node shutdown left, and nothing has removed.
@@ -164,6 +166,7 @@ impl Figures {
             small_job_waits: waits(|story| !story.is_replica && story.gpus <= 8000),
             urgent_job_waits: waits(|story| !story.is_replica && story.is_urgent),
             replica_waits: waits(|story| story.is_replica),
+            sizes: history.sizes.as_ref().map(|account| account.close(end)),
             evictions: history.evictions.len(),
             node_failures: history.node_failures,
             wait_reasons,
@@ -311,6 +314,18 @@ impl Summary {
             ("  gangs only", "-", |run| waits(&run.gang_waits)),
             ("Replica wait, p50 / p95", "-", |run| waits(&run.replica_waits)),
             ("  never started", "0", |run| count(run.replica_waits.never_started)),
+            ("Core-hours requested", "-", |run| Some(amount(run.sizes.as_ref()?.cpu.requested))),
+            ("  unused", "-", |run| Some(amount(run.sizes.as_ref()?.cpu.unused))),
+            ("  time above the request", "-", |run| {
+                Some(percent(run.sizes.as_ref()?.cpu.time_above_request))
+            }),
+            ("GiB-hours requested", "-", |run| Some(amount(run.sizes.as_ref()?.memory.requested))),
+            ("  unused", "-", |run| Some(amount(run.sizes.as_ref()?.memory.unused))),
+            ("  time above the request", "-", |run| {
+                Some(percent(run.sizes.as_ref()?.memory.time_above_request))
+            }),
+            ("OOM kills", "0", |run| count(run.sizes.as_ref()?.oom_kills)),
+            ("Resizes in place", "0", |run| count(run.sizes.as_ref()?.resizes_in_place)),
             ("Evictions", "0", |run| count(run.evictions)),
             ("Nodes bought", "0", |run| in_groups(run, |group| group.bought as usize)),
             ("Nodes released", "0", |run| in_groups(run, |group| group.released)),

@@ -9,6 +9,7 @@ mod nodes;
 mod plan;
 mod replicas;
 mod simulate;
+mod sizing;
 mod spot;
 mod throughput;
 mod training;
@@ -77,6 +78,8 @@ enum Benchmark {
     PlanYaml,
     /// `windlass simulate` on a month of a large cluster
     Simulate,
+    /// Unused CPU and memory on recorded traces, against a model of the VPA; needs --traces
+    Sizing,
     /// Preemption and waits of training gangs, against models of the stock scheduler
     Training,
     /// Idle GPU-hours and waits on node groups, against a model of Cluster Autoscaler; needs --traces
@@ -106,6 +109,7 @@ pub async fn run(args: Args) -> Result<()> {
             Benchmark::Plan => plan::run(plan::Format::Json, &args)?,
             Benchmark::PlanYaml => plan::run(plan::Format::Yaml, &args)?,
             Benchmark::Simulate => simulate::run(&args)?,
+            Benchmark::Sizing => sizing::run(args.traces.as_deref())?,
             Benchmark::Training => training::run(&args)?,
             Benchmark::Nodes => nodes::run(&args)?,
             Benchmark::Spot => spot::run(&args)?,

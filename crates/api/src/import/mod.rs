@@ -6,6 +6,7 @@ mod kai;
 mod kueue;
 mod native;
 mod volcano;
+pub mod vpa;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -27,7 +28,7 @@ pub struct Source {
     pub plural: &'static str,
 }
 
-pub static SOURCES: [&Source; 11] = [
+pub static SOURCES: [&Source; 12] = [
     &kueue::CLUSTER_QUEUE,
     &kueue::COHORT,
     &kueue::LOCAL_QUEUE,
@@ -39,6 +40,7 @@ pub static SOURCES: [&Source; 11] = [
     &native::WORKLOAD,
     &native::POD_GROUP,
     &hpa::HPA,
+    &vpa::VPA,
 ];
 
 #[derive(Default)]
@@ -83,6 +85,7 @@ pub fn import(documents: &[Document], namespace: &str) -> Result<Imported, Error
     }
     native::convert(&input, &mut imported)?;
     hpa::convert(&input, &mut imported)?;
+    vpa::convert(&input, &mut imported)?;
     Ok(imported)
 }
 
@@ -141,13 +144,20 @@ impl Source {
         if self.group.is_empty() { version.into() } else { format!("{}/{version}", self.group) }
     }
 
-    fn describes(&self, document: &Document) -> bool {
+    pub(crate) fn describes(&self, document: &Document) -> bool {
         document.kind == self.name
             && self.versions.iter().any(|version| document.api_version == self.api_version(version))
     }
 
     fn is_namespaced(&self) -> bool {
-        matches!(self.name, "HorizontalPodAutoscaler" | "LocalQueue" | "Workload" | "PodGroup")
+        matches!(
+            self.name,
+            "HorizontalPodAutoscaler"
+                | "VerticalPodAutoscaler"
+                | "LocalQueue"
+                | "Workload"
+                | "PodGroup"
+        )
     }
 }
 

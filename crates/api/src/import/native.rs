@@ -66,7 +66,7 @@ fn convert_spec(spec: &mut Value, document: &Document) -> Result<(), Error> {
     Ok(())
 }
 
-fn portable_metadata(metadata: &mut Value) -> Value {
+pub(super) fn portable_metadata(metadata: &mut Value) -> Value {
     if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
         annotations.remove(LAST_APPLIED);
     }

@@ -119,6 +119,8 @@ impl<'a> Collector<'a> {
             self.add_object(&document, info)?;
         } else if super::scalers::describes(&document) {
             self.add_scaler(&document)?;
+        } else if crate::import::vpa::VPA.describes(&document) {
+            self.add_sizer(&document)?;
         } else if group == keys::GROUP {
             self.result.own.push(document);
         } else if SUPPORTING.contains(&(group, kind)) {

@@ -12,6 +12,7 @@ mod json;
 mod operated;
 mod pasted;
 mod scalers;
+mod sizers;
 pub mod volumes;
 mod yaml;
 
@@ -56,6 +57,8 @@ pub struct Manifests {
     pub workloads: Vec<Workload>,
     /// WorkloadScalers and HorizontalPodAutoscalers.
     pub scalers: Vec<crate::crd::scaler::Scaler>,
+    /// VerticalPodAutoscalers, whichever recommender they name.
+    pub sizers: Vec<crate::sizing::Vpa>,
     /// Documents of our own API group that the engine is not told about.
     pub own: Vec<Document>,
     /// How many objects there were of each kind that we do not use.

@@ -42,5 +42,6 @@ wire! {
         pub default_request: Amounts,
         pub max: Amounts,
         pub min: Amounts,
+        pub max_limit_request_ratio: Amounts,
     }
 }

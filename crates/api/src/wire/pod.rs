@@ -54,6 +54,12 @@ wire! {
         pub ports: Vec<ContainerPort>,
         pub restart_policy: String,
         pub restart_policy_rules: Vec<RestartRule>,
+        pub resize_policy: Vec<ResizePolicy>,
+    }
+
+    pub struct ResizePolicy {
+        pub resource_name: Name,
+        pub restart_policy: Name,
     }
 
     pub struct Requirements {
@@ -94,6 +100,7 @@ wire! {
         pub allocated_resources: Amounts,
         pub resources: Applied,
         pub state: ContainerState,
+        pub last_state: ContainerState,
         pub allocated_resources_status: Vec<ResourceStatus>,
     }
 
@@ -118,6 +125,8 @@ wire! {
     }
 
     pub struct Terminated {
+        pub reason: Name,
+        pub started_at: Option<Timestamp>,
         pub finished_at: Option<Timestamp>,
     }
 }

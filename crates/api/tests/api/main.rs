@@ -7,6 +7,7 @@ mod quantities;
 mod reader;
 mod requests;
 mod scalers;
+mod sizing;
 mod snapshot;
 mod support;
 mod translation;

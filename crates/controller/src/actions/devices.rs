@@ -139,7 +139,7 @@ impl Executor {
         }
     }
 
-    async fn exchange<T: serde::de::DeserializeOwned>(
+    pub async fn exchange<T: serde::de::DeserializeOwned>(
         &self,
         verb: Verb,
         path: &str,

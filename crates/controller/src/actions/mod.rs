@@ -9,6 +9,7 @@ mod groups;
 mod health;
 mod pods;
 mod queues;
+mod resizes;
 mod volumes;
 
 use std::sync::Arc;
@@ -76,6 +77,9 @@ impl Executor {
             // Boxed, or each binding's task would be as large as this rare one.
             Action::Evict { pod, beneficiary, cause } => {
                 Box::pin(self.evict(pod, beneficiary, *cause)).await
+            }
+            Action::Resize { pod, version, containers } => {
+                Box::pin(self.resize(pod, version, containers)).await
             }
             Action::Mark { pod, marks } => self.mark(pod, *marks).await,
             Action::ReadGroup { kind, key } => {

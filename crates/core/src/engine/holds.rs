@@ -22,6 +22,8 @@ pub enum Holder {
     Unit(Unit),
     /// The next pods of a controller whose pods were moved.
     Heirs(Interned<Owner>),
+    /// What a running pod grows by, until the watch shows it.
+    Growth(PodId),
 }
 
 pub enum Purpose {

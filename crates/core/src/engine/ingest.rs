@@ -112,7 +112,7 @@ impl Engine {
                 heads.into_iter().for_each(|head| self.drop_hold(head));
                 let holders = self.holds.holders().filter_map(|holder| match holder {
                     Holder::Unit(unit) => Some(unit),
-                    Holder::Heirs(_) => None,
+                    Holder::Heirs(_) | Holder::Growth(_) => None,
                 });
                 self.touched.extend(self.operations.keys().chain(holders));
             }

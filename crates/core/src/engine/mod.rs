@@ -25,6 +25,7 @@ mod remedies;
 mod repair;
 mod reports;
 mod reservations;
+mod resizing;
 mod review;
 mod roles;
 mod survey;
@@ -141,6 +142,7 @@ pub struct Engine {
     budgets: budgets::Budgets,
     evictions: evictions::Evictions,
     fleet: fleet::Fleet,
+    resizes: resizing::Resizes,
     placer: Placer,
     pods: Pods,
     gangs: Gangs,
@@ -179,6 +181,7 @@ impl Engine {
             tenancies: Default::default(),
             budgets: Default::default(),
             evictions: Default::default(),
+            resizes: Default::default(),
             awaited: BTreeSet::new(),
             fleet: fleet::Fleet::new(settings.autoscaling),
             placer: Placer::new(settings.scorer),
@@ -206,6 +209,7 @@ impl Engine {
             Event::Deleted(kind, key) => self.delete(kind, &key),
             Event::ListStarted(kind) => self.start_list(kind),
             Event::ListFinished(kind) => self.finish_list(kind),
+            Event::Resize(resizing) => self.resizes.asked.push(resizing),
             Event::Finished(id, outcome) => self.finish_action(id, outcome),
             Event::Stocked(group, stock) => self.take_stock(&group, stock),
             Event::Expect(expectation) => self.expect(expectation),
@@ -231,6 +235,7 @@ impl Engine {
             return actions;
         }
         self.ready_fleet();
+        self.review_resizes();
         for round in 0..ATTEMPTS_PER_POLL {
             self.review_touched();
             if round == 0 && self.backlog.has_work() {
@@ -262,7 +267,9 @@ impl Engine {
             return self.timers.next_where(|timer| matches!(timer, Timer::Resend(_)));
         }
         let can_attempt = self.outbox.has_urgent_room() && self.backlog.has_work();
-        let is_stale = self.queues.is_stale() || !self.gangs.changed_trees.is_empty();
+        let is_stale = self.queues.is_stale()
+            || !self.resizes.asked.is_empty()
+            || !self.gangs.changed_trees.is_empty();
         if can_attempt || is_stale || !self.touched.is_empty() || self.wards.has_news() {
             return Some(self.now);
         }
@@ -308,6 +315,7 @@ impl Engine {
             Timer::Backoff(pod) => self.end_backoff(pod),
             Timer::Claim(key) => self.reconcile_claim(&key),
             Timer::Health(node) => self.wards.note_node(&node),
+            Timer::Resize(pod) => self.end_resize(pod),
             Timer::Resend(task) => self.outbox.push_urgent(task),
         }
     }

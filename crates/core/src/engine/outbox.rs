@@ -23,6 +23,7 @@ pub enum Task {
     DescribeDevices(PodId),
     RecordHealth(Name),
     Evict(PodId),
+    Resize(PodId),
     ReadGroup(GangId),
     Mark(PodId),
     ReportWait(PodId),
@@ -43,6 +44,7 @@ impl Task {
                 | Self::PrepareVolume(..)
                 | Self::RecordHealth(_)
                 | Self::Evict(..)
+                | Self::Resize(_)
                 | Self::ReadGroup(_)
         )
     }

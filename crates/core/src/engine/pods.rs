@@ -239,6 +239,7 @@ impl Engine {
             self.note_departure(id, known.is_some());
         }
         self.seat_as_reported(id, node.as_ref());
+        self.settle_resize(id);
         self.sync_tenancy(id);
         if was_waiting && node.is_some() {
             self.audit(id);
@@ -384,6 +385,7 @@ impl Engine {
             self.note_departure(id, true);
         }
         self.forget(Unit::Pod(id));
+        self.end_resize(id);
         self.unseat(id);
         self.end_eviction(id);
         self.link(id, None);

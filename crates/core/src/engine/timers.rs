@@ -23,6 +23,8 @@ pub enum Timer {
     Claim(crate::object::Key),
     /// A pod on this node has yet to be evicted from an unhealthy device.
     Health(crate::object::Name),
+    /// A resize that the watch never showed is given up.
+    Resize(PodId),
     Resend(Task),
 }
 

@@ -23,6 +23,7 @@ impl Engine {
                 Task::DescribeDevices(pod) => self.description(*pod),
                 Task::RecordHealth(node) => self.health_record(node),
                 Task::Evict(pod) => self.eviction(*pod),
+                Task::Resize(pod) => self.resize_write(*pod),
                 Task::ReadGroup(gang) => self.gangs.get(*gang).and_then(|gang| {
                     Some(Action::ReadGroup { kind: gang.name.declared_by?, key: gang.key.clone() })
                 }),
@@ -91,6 +92,7 @@ impl Engine {
             (Task::DescribeDevices(pod), outcome) => self.finish_description(pod, outcome),
             (Task::RecordHealth(node), outcome) => self.finish_health_record(node, &outcome),
             (Task::ReadGroup(gang), outcome) => self.finish_reading(gang, outcome),
+            (Task::Resize(pod), outcome) => self.finish_resize(pod, outcome),
             (Task::Evict(pod), Outcome::Refused(_) | Outcome::Stale) => self.reprieve(pod),
             (Task::PrepareVolume(unit, claim), Outcome::Refused(words)) => {
                 self.abandon_volume(unit, &claim, Wait::Refused(words));

@@ -66,6 +66,24 @@ impl Catalog {
         self.demand_like(demand, requests, demand.needs.clone())
     }
 
+    /// The demand with more of some resources, or less.
+    pub fn adjusted(&mut self, demand: &Interned<Demand>, by: &[(&str, i64)]) -> Interned<Demand> {
+        let mut requests = self.enlarged(demand, &by.iter().copied().collect()).requests.clone();
+        for (resource, amount) in &mut requests {
+            let less = by.iter().find(|(name, change)| **name == *resource.name && *change < 0);
+            *amount += less.map_or(0, |(_, change)| *change);
+        }
+        requests.retain(|(_, amount)| *amount > 0);
+        self.demand_like(demand, requests, demand.needs.clone())
+    }
+
+    /// Resources alone, without a pod slot or rules.
+    pub fn bare_demand(&mut self, resources: &Resources) -> Interned<Demand> {
+        let (requests, rules) = (self.amounts(resources), self.rules.intern(NodeRules::default()));
+        let compute = Compute::sum(requests.iter().map(|(resource, n)| (resource.class, *n)));
+        self.demands.intern(Demand { requests, compute, ports: Vec::new(), rules, needs: None })
+    }
+
     pub fn with_rules(
         &mut self,
         demand: &Demand,

@@ -14,6 +14,7 @@ mod preemption;
 mod queues;
 mod releasing;
 mod repair;
+mod resizing;
 mod roles;
 mod spot;
 mod world;

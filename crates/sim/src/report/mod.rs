@@ -5,6 +5,7 @@
 pub mod chart;
 mod node_groups;
 pub mod page;
+mod sizes;
 mod timeline;
 
 use maud::{Markup, html};
@@ -44,6 +45,7 @@ impl Results {
             (self.comparison())
             (self.allocation(axis))
             (node_groups::section(self, axis))
+            (sizes::section(self, axis))
             (timeline::section(self, axis))
             (self.reasons())
             (self.method())
@@ -182,6 +184,7 @@ impl Results {
                     @for run in &self.summary.runs[1..] {
                         li { b { (run.scheduler.title()) } " " (run.scheduler.description())
                              @if !run.node_groups.is_empty() { " It buys and releases nodes on Cluster Autoscaler's timings." }
+                             @if run.sizes.is_some() { " It sizes pods by the VPA's rules and defaults." }
                              " It is a model, not the real program." }
                     }
                 }

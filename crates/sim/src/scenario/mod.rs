@@ -2,6 +2,7 @@
 
 mod cloud;
 mod span;
+mod usage;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -12,6 +13,7 @@ use serde::Deserialize;
 
 pub use cloud::{AfterReclaim, ClusterAutoscaler, Level, NodeGroupRule, Reclaim};
 pub use span::{RandomSpan, Span};
+pub use usage::{Usage, Used};
 
 pub const API_VERSION: &str = "windlass.dev/v1alpha1";
 
@@ -93,6 +95,8 @@ pub struct WorkloadRule {
     pub checkpoint_every: Option<Span>,
     /// Sets the replicas of a Deployment or StatefulSet over time.
     pub traffic: Option<Traffic>,
+    /// The CPU and memory that a workload's pods use, which a VerticalPodAutoscaler sizes them by.
+    pub usage: Option<Usage>,
 }
 
 /// Either `demand` or `trace`. Each sample holds until the next.
@@ -218,6 +222,7 @@ impl WorkloadRule {
             runtime: later.runtime.or(self.runtime),
             checkpoint_every: later.checkpoint_every.or(self.checkpoint_every),
             traffic: later.traffic.or(self.traffic),
+            usage: later.usage.or(self.usage),
         }
     }
 }

@@ -7,6 +7,7 @@ mod failures;
 mod nodes;
 mod rules;
 mod traffic;
+mod usage;
 mod workloads;
 
 use std::hash::Hasher;
@@ -26,6 +27,7 @@ use crate::scenario::{API_VERSION, ClusterAutoscaler, Delays, DeviceState, Scena
 use crate::world::Effort;
 use clouds::Clouds;
 pub use clouds::{Market, SupplierId, slices_for};
+pub use usage::Profile;
 pub use workloads::Planned;
 
 pub const MOST_NODES: usize = 100_000;
@@ -66,6 +68,7 @@ pub struct Script {
     /// In order of time. At one time, whatever pods refer to comes before them.
     pub(crate) cues: Vec<(Time, Cue)>,
     pub(crate) workloads: Vec<Planned>,
+    pub(crate) profiles: usage::Profiles,
     pub(crate) clouds: Clouds,
     pub(crate) cluster_autoscaler: ClusterAutoscaler,
     pub(crate) budgets: FxHashMap<Key, BudgetSpec>,
@@ -89,6 +92,7 @@ impl Script {
         seed: Option<u64>,
     ) -> Result<Self, Error> {
         let start = start_of(&manifests);
+        let profiles = usage::Profiles::new(&manifests);
         let Manifests { objects, workloads, own, claim_templates, budgets, .. } = manifests;
         let document = scenario_among(&own)?;
         let scenario: Option<Scenario> = document.map(Document::decode).transpose()?;
@@ -108,6 +112,7 @@ impl Script {
             claim_templates,
             cues: Vec::new(),
             workloads: Vec::new(),
+            profiles,
             clouds: Clouds::default(),
             cluster_autoscaler: spec.cluster_autoscaler,
             budgets,

@@ -141,6 +141,9 @@ impl Writer<'_> {
         if rule.trace.is_some() || rule.traffic.is_some() {
             return Err(self.mistake(format!("{key} is a Pod, so it can have no trace or traffic")));
         }
+        if rule.usage.is_some() {
+            return Err(self.mistake(format!("{key} is a Pod; only a workload can have usage")));
+        }
         // Nothing deletes a bare pod that has finished.
         if taken.len() + rule.copies.unwrap_or(1) as usize > MOST_PODS_AT_ONCE {
             return Err(Error::TooLarge { what: "pods at once", most: MOST_PODS_AT_ONCE });
@@ -197,6 +200,7 @@ impl Writer<'_> {
         self.check_copyable(&key, &rule, names_group)?;
         let replicas =
             rule.traffic.as_ref().map(|traffic| self.replicas(&key, traffic)).transpose()?;
+        let profile = self.profile(&original, rule.usage.as_ref())?;
         let created = original.metadata.created();
         for instance in
             self.instances(&key, created, original.max_duration(), &rule, !adopted.is_empty())?
@@ -213,6 +217,7 @@ impl Writer<'_> {
                 return Err(Error::TooLarge { what: "pods", most: MOST_PODS as usize });
             }
             let workload = self.script.workloads.len();
+            self.script.profiles.by_workload.extend(profile.clone().map(|it| (workload, it)));
             self.cue(instance.time, Cue::Workload(workload))?;
             for (offset, count) in replicas.iter().flatten() {
                 self.cue(instance.time + *offset, Cue::Replicas { workload, count: *count })?;

@@ -85,6 +85,9 @@ impl World<'_> {
                     self.stop_pod(id);
                 }
             }
+            Action::Resize { pod, version, containers } => {
+                return self.resize_pod(&pod, &version, &containers);
+            }
             Action::Mark { pod, marks } => {
                 let id = self.pods.find(&pod)?;
                 self.mark(id, marks);

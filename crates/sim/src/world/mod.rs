@@ -16,6 +16,7 @@ mod health;
 mod kubelets;
 mod nodes;
 mod pods;
+mod sizing;
 mod volumes;
 mod work;
 
@@ -62,6 +63,7 @@ enum Timer {
     BindClaim(Key),
     BackoffOver(WorkloadId),
     JobDeadline(WorkloadId),
+    Measure,
 }
 
 /// Timers that are due together fire in the order in which they were set.
@@ -90,6 +92,7 @@ pub struct World<'a> {
     drivers: Drivers,
     device_taints: DeviceTaints,
     controllers: Controllers,
+    sizing: sizing::Sizing,
     work: Work,
 }
 
@@ -118,6 +121,7 @@ impl<'a> World<'a> {
             drivers: Drivers::default(),
             device_taints: DeviceTaints::default(),
             controllers: Controllers::default(),
+            sizing: Default::default(),
             work,
         }
     }
@@ -244,6 +248,7 @@ impl<'a> World<'a> {
             Timer::DeviceTainted(pod) => self.delete_for_taint(pod),
             Timer::BindClaim(claim) => self.bind_claim(&claim),
             Timer::BackoffOver(job) => self.controllers.wake(job),
+            Timer::Measure => self.measure(),
             Timer::JobDeadline(job) => self.expire_job(job),
         }
     }

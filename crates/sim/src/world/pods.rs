@@ -111,6 +111,7 @@ impl World<'_> {
         let gang = self.groups.gang_of(&pod);
         // So that the engine says why it waits here, whatever it was told elsewhere.
         pod.reported = None;
+        self.size_new_pod(id, &mut pod, controller);
         self.stamp_claims(id, &mut pod);
         let asked = gpus_requested(&pod) + self.gpus_asked_by_claims(&pod);
         let pod = SimPod {

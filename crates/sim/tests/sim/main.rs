@@ -7,4 +7,5 @@ mod gangs;
 mod input;
 mod node_groups;
 mod properties;
+mod sizing;
 mod support;

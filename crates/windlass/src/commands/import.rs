@@ -37,8 +37,8 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
     }
     anyhow::ensure!(
         !imported.objects.is_empty(),
-        "found nothing to import: no HorizontalPodAutoscaler, no Kueue ClusterQueue, no Volcano or KAI Queue, and no \
-         scheduling.k8s.io/v1alpha2 group"
+        "found nothing to import: no HorizontalPodAutoscaler or VerticalPodAutoscaler, no Kueue \
+         ClusterQueue, no Volcano or KAI Queue, and no scheduling.k8s.io/v1alpha2 group"
     );
     output::manifests(global.output, &imported.objects)?;
     Ok(ExitCode::SUCCESS)

@@ -9,6 +9,7 @@ mod peers;
 mod plan;
 mod run;
 mod simulate;
+mod sizing;
 mod snapshot;
 mod status;
 

@@ -57,6 +57,8 @@ pub struct Args {
     serve: crate::serve::Args,
     #[command(flatten)]
     peers: super::peers::Args,
+    #[command(flatten)]
+    sizing: super::sizing::Args,
     /// Shortens the five minutes before a broken gang may be released, for tests
     #[arg(long, value_name = "SECONDS", hide = true)]
     release_after: Option<u32>,
@@ -91,11 +93,16 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
         election: (args.leader_elect && !args.dry_run)
             .then_some(Election { lease, lease_seconds: args.lease_seconds }),
         monitor: Arc::new(Monitor::new(args.dry_run)),
+        sizing: args.sizing.into(),
         release_after: args.release_after.map(|seconds| Duration::from_secs(seconds.into())),
     };
     anyhow::ensure!(
         options.runs(Controller::Scheduler) || !options.runs(Controller::Nodes),
         "nodes are bought for what the scheduler would place, so --controllers needs scheduler too"
+    );
+    anyhow::ensure!(
+        options.runs(Controller::Sizing) || options.sizing.webhook.is_none(),
+        "--webhook-address sizes new pods, so --controllers needs sizing"
     );
     super::block_on(async {
         args.serve.start(&options.monitor).await?;

@@ -202,3 +202,23 @@ fn hpas_take_their_adapter_rules_along_as_queries() {
         ],
     );
 }
+
+#[test]
+fn a_vpa_keeps_its_spec_and_names_our_recommender() {
+    let (objects, stderr) = import("vpa");
+    let policy = json!({"containerName": "*", "maxAllowed": {"memory": "8Gi"}});
+    let expected = json!({
+        "apiVersion": "autoscaling.k8s.io/v1",
+        "kind": "VerticalPodAutoscaler",
+        "metadata": {"name": "web", "namespace": "shop"},
+        "spec": {
+            "targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"},
+            "recommenders": [{"name": "windlass"}],
+            "updatePolicy": {"updateMode": "Auto"},
+            "resourcePolicy": {"containerPolicies": [policy]},
+            "startupBoost": {"cpu": {"type": "Factor", "factor": 2}},
+        },
+    });
+    assert_eq!(*objects[0], expected);
+    assert_says(&stderr, &["startupBoost is not applied", "InPlaceOrRecreate", "only recommends"]);
+}

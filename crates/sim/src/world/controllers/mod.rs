@@ -64,6 +64,7 @@ impl World<'_> {
     pub(super) fn add_workload(&mut self, id: WorkloadId) {
         let planned = &self.script.workloads[id];
         let workload = planned.build();
+        self.measure_workload(id, &workload);
         let mut managed = Box::new(Managed {
             id,
             workload,
