@@ -64,9 +64,10 @@ impl Engine {
         for role in &need.children {
             let (members, surplus) =
                 (role.crew.running.clone(), stake.surplus.min(role.surplus as u32));
+            let topology_key = role.topology_key.cloned().or(stake.topology_key.clone());
             self.set_stakes(
                 role,
-                Stake { members, surplus, is_whole_gang: false, topology_key: None, ..stake },
+                Stake { members, surplus, is_whole_gang: false, topology_key, ..stake },
             );
         }
     }

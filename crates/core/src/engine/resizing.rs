@@ -15,7 +15,7 @@ use crate::queues::Entry;
 use crate::sizing::{InPlace, Obstacle, Pair, Resizing, Resource, Size, Wish};
 use crate::{Action, Eviction, Notice, Outcome};
 
-/// The watch shows a resize long before this.
+/// After its write was answered. One that changed nothing never shows on the watch.
 const LONGEST_RESIZE: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
@@ -81,7 +81,6 @@ impl Engine {
             let purpose = if self.pods[id].ours { Purpose::Repair } else { Purpose::Nomination };
             self.set_hold(Holder::Growth(id), Hold::new(purpose, queue, i32::MAX), vec![room]);
         }
-        self.timers.set(Timer::Resize(id), self.now + LONGEST_RESIZE);
         self.resizes.open.insert(id, (self.pods[id].version.clone(), containers));
         self.resizes.told.remove(&id);
         self.outbox.push_urgent(Task::Resize(id));
@@ -144,6 +143,8 @@ impl Engine {
     pub(super) fn finish_resize(&mut self, id: PodId, outcome: Outcome) {
         if let Outcome::Refused(_) = outcome {
             self.end_resize(id);
+        } else if self.resizes.open.contains_key(&id) {
+            self.timers.set(Timer::Resize(id), self.now + LONGEST_RESIZE);
         }
     }
 

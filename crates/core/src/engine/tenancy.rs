@@ -52,6 +52,7 @@ pub struct Stake {
     pub worth: f64,
     pub since: Time,
     pub is_whole_gang: bool,
+    /// The narrowest level that its members share.
     pub topology_key: Option<Name>,
     pub releasable: bool,
 }

@@ -1,5 +1,5 @@
 //! Seeded runs in which everything that can go wrong between the engine and the cluster does. Set
-//! `CHAOS_SEEDS` to a range such as `0..10000` for more of them, or to one that failed.
+//! `WINDLASS_CHAOS_SEEDS` to a range such as `0..10000` for more of them, or to one that failed.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use windlass_core::object::*;
+use windlass_core::sizing::{InPlace, Pair, Resizing, Wish};
 use windlass_core::{
     Action, ActionId, Engine, Event, NodeAction, Outcome, Reference, Settings, Time,
 };
@@ -17,6 +18,7 @@ use crate::invariants;
 use crate::world::*;
 
 const STEPS: usize = 700;
+const RESIZED: i64 = 60;
 const MOST_WORKLOADS: usize = 10;
 const KINDS: [Kind; 9] = [
     Kind::Node,
@@ -77,7 +79,9 @@ impl Chaos {
             0..250 => self.in_flight.extend(self.world.engine.poll(self.world.now)),
             250..480 => self.deliver_some(),
             480..760 => (0..self.rng.u8(1..6)).for_each(|_| self.answer(true)),
-            760..900 => self.pass_time(20),
+            760..880 => self.pass_time(20),
+            880..895 => self.resize(),
+            895..900 => self.add_replica(),
             900..903 => self.pass_time(4000),
             903..925 => self.submit(),
             925..935 => self.finish(),
@@ -139,6 +143,10 @@ impl Chaos {
                 Some(pod) => pod.node.is_some().then_some(Outcome::Done),
                 None => Some(Outcome::Gone),
             },
+            Action::Resize { pod, version, .. } => match stored(pod) {
+                Some(pod) => (pod.version != *version).then_some(Outcome::Stale),
+                None => Some(Outcome::Gone),
+            },
             Action::Evict { pod, .. }
             | Action::Mark { pod, .. }
             | Action::Nodes(NodeAction::Warn { pod, .. }) => {
@@ -148,6 +156,12 @@ impl Chaos {
         };
         let outcome = refusal.unwrap_or_else(|| {
             invariants::before(&self.world, action);
+            if let Action::Resize { pod, .. } = action {
+                self.world.edit(&pod.key.name, |pod| {
+                    let gpus = pod.shape.requests.get(GPU);
+                    pod.shape.requests = [(CPU, RESIZED * 1000), (GPU, gpus)].into_iter().collect();
+                });
+            }
             self.world.perform(action)
         });
         self.world.log.push(action.clone());
@@ -261,10 +275,45 @@ impl Chaos {
         *(if self.rng.bool() { &mut pool.stock } else { &mut pool.hidden_stock }) = stock;
     }
 
+    fn pick_replica(&mut self) -> Option<Pod> {
+        let replicas = self.world.pods.values().filter(|pod| pod.standing.service).cloned();
+        self.pick(replicas.collect::<Vec<_>>())
+    }
+
+    fn add_replica(&mut self) {
+        let Some(model) = self.pick_replica().filter(|_| self.world.pods.len() < 30) else {
+            return;
+        };
+        let Pod { key, uid, .. } = pod(&format!("web-{}", self.rng.u32(..)), 0);
+        let standing = Standing { service: true, ..Standing::default() };
+        let (node, nominated_node, reported, phase) = Default::default();
+        self.world.add([Pod {
+            key,
+            uid,
+            standing,
+            node,
+            nominated_node,
+            reported,
+            phase,
+            ..model
+        }]);
+    }
+
+    /// As a sizer that wants every replica to have `RESIZED` cores.
+    fn resize(&mut self) {
+        let Some(Pod { key, uid, version, shape, .. }) = self.pick_replica() else { return };
+        let growth = Pair { cpu: RESIZED * 1000 - shape.requests.get(CPU), memory: 0 };
+        let in_place = Some(InPlace { containers: Vec::new(), growth });
+        let wish =
+            Wish { pod: Reference { key, uid }, version, in_place, replacement: Some(growth) };
+        let resizing = Resizing { wishes: vec![wish], evictions: 1 };
+        self.world.engine.handle(self.world.now, Event::Resize(resizing));
+    }
+
     fn expect_replicas(&mut self) {
-        let apps = self.world.pods.values().filter(|pod| pod.standing.service);
-        let apps: Vec<_> = apps.filter_map(|pod| pod.labels.get("app").cloned()).collect();
-        let Some(app) = self.pick(apps) else { return };
+        let Some(app) = self.pick_replica().and_then(|pod| pod.labels.get("app").cloned()) else {
+            return;
+        };
         let (key, pods) = (Key::new("default", app.clone()), self.rng.u32(..6));
         let selector = Selector(vec![Requirement::equals("app", app)]);
         let expectation = Expectation { key, selector, pods, template: None };
@@ -318,8 +367,8 @@ impl Chaos {
 
 #[test]
 fn no_fault_breaks_a_rule_and_once_they_stop_all_work_starts_and_all_comes_to_rest() {
-    let seeds = std::env::var("CHAOS_SEEDS").unwrap_or("0..200".into());
-    let (first, end) = seeds.split_once("..").expect("CHAOS_SEEDS is a range");
+    let seeds = std::env::var("WINDLASS_CHAOS_SEEDS").unwrap_or("0..200".into());
+    let (first, end) = seeds.split_once("..").expect("WINDLASS_CHAOS_SEEDS is a range");
     let fails = |seed: &u64| {
         let mut chaos = Chaos::new(*seed);
         let has_failed = catch_unwind(AssertUnwindSafe(|| chaos.run())).is_err();

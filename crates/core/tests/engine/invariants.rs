@@ -54,18 +54,15 @@ pub fn before(world: &World, action: &Action) {
 }
 
 pub fn at_all_times(world: &World, is_capped: bool) {
-    let mut used: BTreeMap<&Name, i64> = BTreeMap::new();
+    let mut used: BTreeMap<(&Name, &Name), i64> = BTreeMap::new();
     for pod in world.pods.values().filter(|pod| is_running(pod)) {
-        pod.node
-            .iter()
-            .for_each(|node| *used.entry(node).or_default() += pod.shape.requests.get(GPU));
+        for (resource, amount) in pod.shape.requests.iter() {
+            pod.node.iter().for_each(|node| *used.entry((node, resource)).or_default() += amount);
+        }
     }
-    for (name, gpus) in used {
-        let node = world.find_node(name);
-        assert!(
-            node.is_none_or(|node| gpus <= node.allocatable.get(GPU)),
-            "{name} is overcommitted"
-        );
+    for ((name, resource), amount) in used {
+        let fits = world.find_node(name).is_none_or(|it| amount <= it.allocatable.get(resource));
+        assert!(fits, "{name} has too little {resource}");
     }
     let mut taken = BTreeSet::new();
     for grant in claims(world).flat_map(|claim| &claim.allocation).flat_map(|it| &it.grants) {

@@ -109,7 +109,10 @@ impl World {
         self.edit(name, |pod| pod.phase = Phase::Succeeded { finished });
     }
 
-    fn store(&mut self, pod: Pod) {
+    fn store(&mut self, mut pod: Pod) {
+        if self.watches.is_some() {
+            pod.version = (pod.version.parse().unwrap_or(0u64) + 1).to_string().into();
+        }
         self.pods.insert(pod.key.name.to_string(), pod.clone());
         self.tell(Kind::Pod, Event::Applied(Object::Pod(Box::new(pod))));
     }

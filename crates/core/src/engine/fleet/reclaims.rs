@@ -89,7 +89,7 @@ impl Engine {
             .filter_map(|(node, it)| Some((it.deadline?, node.clone())));
         let mut forced: Vec<(Time, Name)> = forced.collect();
         forced.sort();
-        let mut gangs: BTreeMap<Unit, Vec<PodId>> = BTreeMap::new();
+        let mut roles: BTreeMap<_, Vec<PodId>> = BTreeMap::new();
         let mut others = Vec::new();
         for (deadline, name) in &forced {
             let mut lone = Vec::new();
@@ -97,13 +97,15 @@ impl Engine {
                 match self.unit_of(pod) {
                     _ if self.pods[pod].owner.is_none() => {}
                     Unit::Pod(_) => lone.push(pod),
-                    gang => gangs.entry(gang).or_default().push(pod),
+                    gang => {
+                        roles.entry((gang, self.pods[pod].role().cloned())).or_default().push(pod)
+                    }
                 }
                 self.warn(pod, *deadline);
             }
             others.push((name, lone));
         }
-        for pods in gangs.into_values() {
+        for pods in roles.into_values() {
             let confinement = self.domain_of(&pods);
             self.rehome(&pods, confinement, f64::MAX, None);
         }
