@@ -155,6 +155,52 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: windlass
 subjects:
   - {kind: ServiceAccount, name: windlass, namespace: kube-system}
 ---
+# WorkloadScalers. Windlass starts without these rules; a scaler then says what it lacks.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: windlass-replicas
+rules:
+  - apiGroups: [windlass.dev]
+    resources: [workloadscalers]
+    verbs: [list, watch]
+  - apiGroups: [windlass.dev]
+    resources: [workloadscalers/status]
+    verbs: [patch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [keda.sh]
+    resources: [scaledobjects]
+    verbs: [list, watch]
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [custom.metrics.k8s.io, external.metrics.k8s.io]
+    resources: ["*"]
+    verbs: [get, list]
+  # Each kind in --scale-targets needs such a pair.
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments/scale, replicasets/scale, statefulsets/scale]
+    verbs: [get, update]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets]
+    verbs: [get]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets/scale]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: windlass-replicas
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: windlass-replicas}
+subjects:
+  - {kind: ServiceAccount, name: windlass, namespace: kube-system}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -6,7 +6,6 @@
 
 mod actions;
 mod connection;
-#[allow(dead_code, reason = "for the loops beside the engine")]
 mod context;
 mod discovery;
 mod election;
@@ -14,16 +13,14 @@ mod engine_thread;
 mod error;
 mod fence;
 mod list;
-#[allow(dead_code, reason = "for the loops beside the engine")]
 mod mirror;
 mod monitor;
 mod permissions;
-#[allow(dead_code, reason = "for the loops beside the engine")]
 mod pod_index;
 mod read;
 mod rehearsal;
+pub mod replicas;
 mod resource;
-#[allow(dead_code, reason = "for the loops beside the engine")]
 mod resource_metrics;
 mod run;
 mod server;

@@ -5,8 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, watch};
+use tokio::time::timeout;
 use windlass_api::wire::Pod;
 use windlass_core::object::{Key, Name, Operator, Selector};
 
@@ -14,10 +16,14 @@ use crate::list::raw_page;
 use crate::resource::PODS;
 use crate::server::{Failure, Server};
 
+/// For a list of every pod to end.
+const PATIENCE: Duration = Duration::from_secs(60);
+
 pub(crate) struct PodIndex {
     server: Server,
     /// `None` while there is no watch to keep them current.
     namespaces: Mutex<Option<HashMap<Name, Arc<Namespace>>>>,
+    is_watched: watch::Sender<bool>,
 }
 
 #[derive(Default)]
@@ -36,7 +42,11 @@ struct Pods {
 
 impl PodIndex {
     pub fn new(server: &Server) -> Self {
-        Self { server: server.clone(), namespaces: Mutex::default() }
+        Self {
+            server: server.clone(),
+            namespaces: Mutex::default(),
+            is_watched: Default::default(),
+        }
     }
 
     /// By name. Fails rather than answer from a copy that is no longer kept current.
@@ -45,6 +55,7 @@ impl PodIndex {
         namespace: &Name,
         selector: &Selector,
     ) -> Result<Vec<Arc<Pod>>, Failure> {
+        let _ = timeout(PATIENCE, self.is_watched.subscribe().wait_for(|it| *it)).await;
         let known = lock(&self.namespaces)
             .as_mut()
             .map(|all| all.entry(namespace.clone()).or_default().clone())
@@ -69,6 +80,7 @@ impl PodIndex {
     /// A watch starts or ends. Either way, changes may have been missed.
     pub fn set_watched(&self, is_watched: bool) {
         *lock(&self.namespaces) = is_watched.then(HashMap::new);
+        self.is_watched.send_replace(is_watched);
     }
 
     /// From the watch; without `json` if the pod is gone.

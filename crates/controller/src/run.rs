@@ -28,6 +28,7 @@ pub struct Options {
     /// Pods with one of these as their `schedulerName` are ours.
     pub scheduler_names: Vec<String>,
     pub peers: Peers,
+    pub replicas: crate::replicas::ReplicaOptions,
     /// `None` schedules at once, trusting that no other replica does.
     pub election: Option<Election>,
     /// In place of the engine's grace period for gangs below their minimum.

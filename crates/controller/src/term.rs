@@ -79,6 +79,9 @@ pub(crate) async fn serve(
     if options.runs(Controller::Sizing) {
         tasks.spawn(crate::sizing::serve(context.clone(), options.sizing.clone(), schedules));
     }
+    if options.runs(Controller::Replicas) {
+        tasks.spawn(crate::replicas::serve(context.clone(), options.replicas.clone()));
+    }
 
     let mut drain_expired = pin!(async {
         stop.await;

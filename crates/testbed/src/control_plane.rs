@@ -86,6 +86,7 @@ impl ControlPlane {
             // The default of 15 s is how long a claim can wait after losing a race with its
             // volume's update.
             command.arg("--pvclaimbinder-sync-period=1s");
+            command.arg("--horizontal-pod-autoscaler-sync-period=1s");
             // Its default is a system folder, which it would create.
             command.arg("--flex-volume-plugin-dir").arg(plane.folder().join("flex"));
             plane.controller_manager = Some(plane.spawn(&mut command)?);
@@ -310,7 +311,7 @@ async fn client_if_ready(kubeconfig: &Path) -> Result<kube::Client> {
     Ok(client)
 }
 
-fn free_ports() -> Result<[u16; 3]> {
+pub(crate) fn free_ports() -> Result<[u16; 3]> {
     let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
     let (a, b, c) = (bind()?, bind()?, bind()?);
     Ok([a.local_addr()?.port(), b.local_addr()?.port(), c.local_addr()?.port()])

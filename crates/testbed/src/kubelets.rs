@@ -98,6 +98,7 @@ async fn set_phase(api: &Api<Pod>, pod: &Pod, phase: &str) -> kube::Result<()> {
     });
     if running {
         status["startTime"] = json!(now);
+        status["podIP"] = json!("127.0.0.1");
     }
     let patch = json!({"metadata": {"uid": pod.uid()}, "status": status});
     api.patch_status(&pod.name_any(), &Default::default(), &Patch::Strategic(patch)).await.map(drop)

@@ -20,7 +20,7 @@ pub use group::{composite_pod_group, pod_group};
 pub use machine::is_startup_taint;
 pub(crate) use node::node_rules;
 pub use node::{namespace, node};
-pub(crate) use pod::deployment_of;
+pub(crate) use pod::{deployment_of, phase};
 pub use requests::resources;
 pub(crate) use selector::node_term;
 pub use selector::{label_selector, node_selector};

@@ -57,7 +57,7 @@ impl Translator {
     }
 }
 
-fn phase(status: &wire::PodStatus) -> Phase {
+pub(crate) fn phase(status: &wire::PodStatus) -> Phase {
     match &*status.phase {
         "" | "Pending" => Phase::Pending,
         "Succeeded" => {

@@ -82,6 +82,8 @@ wire! {
 
     pub struct PodStatus {
         pub phase: String,
+        #[serde(rename = "podIP")]
+        pub pod_ip: String,
         pub reason: String,
         pub nominated_node_name: Name,
         pub resource_claim_statuses: Vec<ClaimEntry>,

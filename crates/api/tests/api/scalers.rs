@@ -3,7 +3,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use proptest::prelude::*;
 use serde_json::{Value, json};
-use windlass_api::crd::scaler::{Learned, Scaler, ScalerStatus, promql};
+use windlass_api::crd::scaler::{Learned, Scaler, ScalerStatus, parse_selector, promql};
 use windlass_api::manifest::{self, Error, Manifests};
 use windlass_core::Time;
 use windlass_core::object::{Operator, Requirement, Selector};
@@ -180,4 +180,26 @@ proptest! {
         let sent = confined(&query).unwrap();
         prop_assert_eq!(sent.matches(r#"namespace="mine""#).count(), query.matches("series").count());
     }
+}
+
+#[test]
+fn a_scales_selector_is_read_or_refused() {
+    let selector = parse_selector("app=llm,tier in (a, b),!canary,zone!=x,track").unwrap();
+    let labels = |tier| [("app", "llm"), ("tier", tier), ("track", "")].into_iter().collect();
+    assert!(selector.matches(&labels("b")) && !selector.matches(&labels("c")));
+    for text in ["", "a=b c", "a in (b", "!a=b", ","] {
+        assert_eq!(parse_selector(text), None, "{text}");
+    }
+}
+
+#[test]
+fn all_pods_of_a_gang_are_expected_with_their_limits_as_requests() {
+    let container = json!({"name": "main", "resources": {"limits": {"nvidia.com/gpu": 8}}});
+    let gang = json!({"size": 4, "workerTemplate": {"spec": {"containers": [container]}}});
+    let target: windlass_api::crd::scaler::Target =
+        serde_json::from_value(json!({"spec": {"leaderWorkerTemplate": gang}})).unwrap();
+    let leaders = parse_selector("app=llm,leaderworkerset.sigs.k8s.io/worker-index=0").unwrap();
+    let expected = target.expectation(Default::default(), leaders, 3, &Default::default());
+    assert_eq!((expected.pods, Some(expected.selector)), (12, parse_selector("app=llm")));
+    assert_eq!(expected.template.unwrap().shape.requests.get("nvidia.com/gpu"), 8000);
 }

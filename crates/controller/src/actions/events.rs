@@ -29,7 +29,7 @@ impl Reporter {
 pub(crate) struct Note<'a> {
     pub warning: bool,
     pub action: &'static str,
-    pub reason: &'static str,
+    pub reason: &'a str,
     pub text: &'a str,
     /// Tells apart Events that say the same about one object.
     pub occasion: &'a str,

@@ -21,7 +21,6 @@ use tokio::time::sleep;
 use windlass_api::Translator;
 use windlass_core::{Action, Outcome, Reference};
 
-#[allow(unused_imports, reason = "for the loops beside the engine")]
 pub(crate) use self::events::{Note, Reporter};
 use crate::discovery::Served;
 use crate::fence::Fence;

@@ -7,6 +7,7 @@ mod import;
 mod input;
 mod peers;
 mod plan;
+mod replicas;
 mod run;
 mod simulate;
 mod sizing;
@@ -20,7 +21,7 @@ use crate::Global;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Schedule pods on a live cluster
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Show what would be scheduled now, for manifests or the live cluster, and write nothing
     Plan(plan::Args),
     /// Play manifests on virtual time, and show what happens and what it costs
@@ -42,7 +43,7 @@ pub enum Command {
 impl Command {
     pub fn run(self, global: &Global) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Run(args) => run::run(args, global),
+            Self::Run(args) => run::run(*args, global),
             Self::Plan(args) => plan::run(args, global),
             Self::Simulate(args) => simulate::run(args, global),
             Self::Explain(args) => explain::run(args, global),

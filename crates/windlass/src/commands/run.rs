@@ -59,6 +59,8 @@ pub struct Args {
     peers: super::peers::Args,
     #[command(flatten)]
     sizing: super::sizing::Args,
+    #[command(flatten)]
+    replicas: super::replicas::Args,
     /// Shortens the five minutes before a broken gang may be released, for tests
     #[arg(long, value_name = "SECONDS", hide = true)]
     release_after: Option<u32>,
@@ -90,6 +92,7 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
         },
         scheduler_names: args.scheduler_name,
         peers: args.peers.into(),
+        replicas: args.replicas.into(),
         election: (args.leader_elect && !args.dry_run)
             .then_some(Election { lease, lease_seconds: args.lease_seconds }),
         monitor: Arc::new(Monitor::new(args.dry_run)),

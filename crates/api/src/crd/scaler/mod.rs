@@ -7,6 +7,7 @@ pub mod promql;
 mod schedule;
 mod sources;
 mod status;
+mod target;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,7 @@ pub use self::metrics::*;
 pub use self::schedule::*;
 pub use self::sources::*;
 pub use self::status::*;
+pub use self::target::*;
 use super::Column;
 use crate::parse_duration;
 use crate::translate::terms::quoted;

@@ -92,15 +92,19 @@ impl ScalerStatus {
             .find(|it| it.status != "True")
     }
 
-    /// `parts` are its type, status and reason. The transition time moves only with the status.
+    /// `parts` are its type, status and reason. The transition time moves only if the status
+    /// differs from the `stored` one.
     pub fn set(
         &mut self,
         parts: (&str, bool, &str),
         message: String,
+        stored: &Self,
         now: impl FnOnce() -> String,
     ) {
         let (r#type, status, reason) = (parts.0, if parts.1 { "True" } else { "False" }, parts.2);
-        let unchanged = self.condition(r#type).filter(|old| old.status == status);
+        let unchanged = [stored, self]
+            .into_iter()
+            .find_map(|it| it.condition(r#type).filter(|old| old.status == status));
         let since = unchanged.and_then(|old| old.last_transition_time.clone());
         let condition = Condition {
             r#type: r#type.into(),

@@ -11,6 +11,7 @@ mod peers;
 mod preemption;
 mod queues;
 mod release;
+mod replicas;
 mod restart;
 mod volumes;
 mod watches;
