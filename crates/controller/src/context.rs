@@ -16,5 +16,6 @@ pub(crate) struct Context {
     pub executor: Arc<Executor>,
     pub discovery: Arc<Discovery>,
     pub pods: Arc<PodIndex>,
+    pub monitor: Arc<crate::Monitor>,
     pub engine: Sender<Input>,
 }

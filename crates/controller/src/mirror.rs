@@ -61,7 +61,7 @@ impl Mirror<'_> {
             group: resource.group.into(),
             version: resource.version.into(),
             plural: resource.plural.into(),
-            api_version: String::new(),
+            api_version: format!("{}/{}", resource.group, resource.version),
             kind: String::new(),
         };
         let api = Api::<DynamicObject>::all_with(self.server.client(), &kind);

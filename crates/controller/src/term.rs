@@ -70,6 +70,7 @@ pub(crate) async fn serve(
         executor: executor.clone(),
         discovery,
         pods,
+        monitor: options.monitor.clone(),
         engine: engine.clone(),
     };
     let mut tasks = JoinSet::new();

@@ -218,6 +218,17 @@ impl ControlPlane {
         command
     }
 
+    /// Applies what `windlass crds` prints, and waits until those kinds can be created.
+    pub fn install_own_crds(&self, binary: impl AsRef<Path>) -> Result<()> {
+        let path = self.folder().join("crds.yaml");
+        fs::write(&path, Command::new(binary.as_ref()).arg("crds").output()?.stdout)?;
+        for verb in [&["apply"][..], &["wait", "--for=condition=Established"]] {
+            let output = self.kubectl().args(verb).arg("-f").arg(&path).output()?;
+            anyhow::ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        }
+        Ok(())
+    }
+
     /// The kubeconfig of one of [`Options::users`].
     pub fn kubeconfig_of(&self, user: &str) -> PathBuf {
         kubeconfig_path(self.folder(), user)

@@ -8,6 +8,7 @@ mod mig;
 mod nodes;
 mod plan;
 mod replicas;
+mod scalers;
 mod simulate;
 mod sizing;
 mod spot;
@@ -66,6 +67,10 @@ enum Benchmark {
     Devices,
     /// Latency and idle CPU behind pods that cannot fit
     Backlog,
+    /// From a step of load on a scraped model server to its new scale
+    Step,
+    /// The CPU that 2,000 WorkloadScalers take; --pods changes their number
+    Scalers,
     /// The engine alone, with no API server
     Engine,
     /// Stranded capacity in a fleet of partitioned GPUs, against first fit
@@ -104,6 +109,8 @@ pub async fn run(args: Args) -> Result<()> {
             Benchmark::Spread => throughput::run(&workloads::SPREAD, &args).await?,
             Benchmark::Devices => throughput::run(&workloads::DEVICES, &args).await?,
             Benchmark::Backlog => backlog::run(&args).await?,
+            Benchmark::Step => scalers::step().await?,
+            Benchmark::Scalers => scalers::many(&args).await?,
             Benchmark::Mig => mig::run()?,
             Benchmark::Alibaba => alibaba::run(&args)?,
             Benchmark::Plan => plan::run(plan::Format::Json, &args)?,

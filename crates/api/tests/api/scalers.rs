@@ -201,5 +201,5 @@ fn all_pods_of_a_gang_are_expected_with_their_limits_as_requests() {
     let leaders = parse_selector("app=llm,leaderworkerset.sigs.k8s.io/worker-index=0").unwrap();
     let expected = target.expectation(Default::default(), leaders, 3, &Default::default());
     assert_eq!((expected.pods, Some(expected.selector)), (12, parse_selector("app=llm")));
-    assert_eq!(expected.template.unwrap().shape.requests.get("nvidia.com/gpu"), 8000);
+    assert_eq!(expected.template.unwrap().shape.requests.get("nvidia.com/gpu"), 8);
 }

@@ -22,6 +22,7 @@ use super::scale::{Problem, Scale};
 use super::sources::Readers;
 use super::{Shared, Summary, lock};
 use crate::actions;
+use crate::monitor::Deed;
 
 /// Between the steps of one scaler.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
@@ -185,6 +186,10 @@ impl Task {
     async fn write(&mut self, scaler: &Scaler, scale: &Scale, to: u32) -> Result<(), Problem> {
         let failed =
             |cause: &str| ("FailedUpdateScale", format!("Cannot scale the target: {cause}"));
+        if self.shared.context.monitor.dry_run {
+            self.record(scaler, scale.replicas, to);
+            return Ok(());
+        }
         // Stored first, or a successor would take the zero for a user's pause and never end it.
         if to == 0 {
             self.report.set(&Condition::ScaledToZero);
@@ -203,7 +208,14 @@ impl Task {
         result.map(drop).map_err(|failure| failed(&failure.to_string()))
     }
 
+    fn record(&self, scaler: &Scaler, from: u32, to: u32) {
+        let (kind, target) = (&scaler.target.kind, &scaler.target.name);
+        let text = format!("scale {kind} {}/{target} from {from} to {to}", self.key.namespace);
+        self.shared.context.monitor.record(Deed::Scale, &self.key.to_string(), text);
+    }
+
     async fn scaled(&mut self, scaler: &Scaler, from: u32, to: u32) {
+        self.record(scaler, from, to);
         self.report.set(&self.model.scaled(self.now, from, to));
         self.report.status.last_scale_time = Some(actions::now());
         let text =

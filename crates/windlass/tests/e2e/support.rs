@@ -23,13 +23,7 @@ pub async fn settle(cluster: &Cluster) -> Result<()> {
 
 /// Applies what `windlass crds` prints, and waits until Queues can be created.
 pub async fn install_crds(plane: &ControlPlane) -> Result<()> {
-    let path = plane.folder().join("crds.yaml");
-    std::fs::write(&path, std::process::Command::new(BINARY).arg("crds").output()?.stdout)?;
-    for verb in [&["apply"][..], &["wait", "--for=condition=Established"]] {
-        let output = plane.kubectl().args(verb).arg("-f").arg(&path).output()?;
-        anyhow::ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    }
-    Ok(())
+    plane.install_own_crds(BINARY)
 }
 
 /// A number from the environment, for runs longer than the usual one.

@@ -38,7 +38,7 @@ fn workload(name: &str, replicas: u32) -> Object {
 }
 
 async fn wait_replicas(cluster: &Cluster, target: &Object, count: u32) -> Result<()> {
-    let what = format!("{target} has {count} replicas");
+    let what = format!("{} has {count} replicas", target.name());
     wait_object(cluster, target, &what, |it| it["spec"]["replicas"] == count).await.map(drop)
 }
 

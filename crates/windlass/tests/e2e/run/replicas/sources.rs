@@ -7,7 +7,7 @@ async fn bad_metrics_hold_the_count_and_say_why_while_others_scale() -> Result<(
     let prometheus = Mock::start(|asked| match asked.parameter("query").split('{').next() {
         Some("good") => vector(&["25", "15"]),
         Some("empty") => vector(&[]),
-        Some("nan") => vector(&["1", "NaN"]),
+        Some("undefined") => vector(&["1", "NaN"]),
         Some("stale") => Reply::Json(json!({"data": {"resultType": "scalar", "result": [1e9, "1"]}})),
         Some("partial") => Reply::Json(json!({"data": {"resultType": "scalar", "result": [4e9, "1"]}, "warnings": ["a store is down"]})),
         Some("page") => Reply::Text("<html>".into()),
@@ -33,7 +33,7 @@ async fn bad_metrics_hold_the_count_and_say_why_while_others_scale() -> Result<(
         .await?;
     let bad = [
         (queried("empty"), "FailedGetExternalMetric", "result is empty"),
-        (queried("nan"), "FailedGetExternalMetric", "NaN"),
+        (queried("undefined"), "FailedGetExternalMetric", "NaN"),
         (queried("stale"), "FailedGetExternalMetric", "five minutes old"),
         (queried("partial"), "FailedGetExternalMetric", "may be partial"),
         (queried("page"), "FailedGetExternalMetric", "not Prometheus'"),
@@ -63,7 +63,7 @@ async fn bad_metrics_hold_the_count_and_say_why_while_others_scale() -> Result<(
     wait_replicas(&plane, &workload("own", 0), 4).await?;
     for (object, reason, cause) in &bad {
         let message = wait_reason(&plane, object.name(), "ScalingActive", reason).await?;
-        assert!(message.contains(cause), "{object}: {message}");
+        assert!(message.contains(cause), "{}: {message}", object.name());
         wait_events(&plane, object.name(), reason, 1).await?;
         assert_eq!(plane.get(&workload(object.name(), 0)).await?["spec"]["replicas"], 3);
     }
@@ -73,10 +73,10 @@ async fn bad_metrics_hold_the_count_and_say_why_while_others_scale() -> Result<(
     assert!(queries.iter().all(|it| it.parameter("query").ends_with(r#"{namespace="default"}"#)));
 
     let version = async || {
-        anyhow::Ok(plane.get(&queried("nan")).await?["metadata"]["resourceVersion"].take())
+        anyhow::Ok(plane.get(&queried("undefined")).await?["metadata"]["resourceVersion"].take())
     };
     let before = version().await?;
-    wait_requests(&prometheus, 3, |it| it.parameter("query").starts_with("nan")).await?;
+    wait_requests(&prometheus, 3, |it| it.parameter("query").starts_with("undefined")).await?;
     assert_eq!(version().await?, before, "a status that says the same was written again");
     Ok(())
 }
