@@ -56,8 +56,7 @@ pub async fn step() -> Result<()> {
     }
     let _windlass = Windlass::run(binary()?, &plane, &[])?;
     let changes = watcher(Api::<Deployment>::all(plane.client()), watcher::Config::default());
-    let has_grown =
-        |it: &Deployment| future::ready(it.spec.as_ref().is_some_and(|it| it.replicas > Some(1)));
+    let has_grown = |it: &Deployment| future::ready(it.spec.replicas > Some(1));
     let mut grown = pin!(changes.applied_objects().try_filter(has_grown));
     ensure!(timeout(Duration::from_secs(5), grown.try_next()).await.is_err(), "one grew unasked");
 
