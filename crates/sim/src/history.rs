@@ -93,6 +93,8 @@ pub struct History {
     pub node_failures: u32,
     /// `None` unless the scenario gives some workload's usage.
     pub sizes: Option<crate::sizes::Account>,
+    /// In the order of the script's workloads.
+    pub services: Vec<crate::services::Account>,
     /// In the order of the script's suppliers.
     pub groups: Vec<GroupAccount>,
     /// Those that a node shutdown left, and that are still there at the end.

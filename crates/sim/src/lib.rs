@@ -10,6 +10,7 @@ pub mod report;
 mod roster;
 pub mod scenario;
 mod script;
+pub mod services;
 pub mod sizes;
 mod stock;
 pub mod summary;

@@ -8,6 +8,7 @@ use crate::history::{Ending, GroupAccount, History, Story};
 use crate::ledger::{Ledger, Use};
 use crate::plan::Plan;
 use crate::scenario::Span;
+use crate::services;
 use crate::stock::Scheduler;
 
 #[derive(Serialize)]
@@ -49,6 +50,8 @@ pub struct Figures {
     pub replica_waits: Waits,
     /// Of the workloads whose usage the scenario gives.
     pub sizes: Option<crate::sizes::Sizes>,
+    /// The workloads that have traffic.
+    pub services: Vec<services::Service>,
     pub evictions: usize,
     pub node_failures: u32,
     /// Those that a node shutdown left, and nothing has removed.
@@ -167,6 +170,7 @@ impl Figures {
             urgent_job_waits: waits(|story| !story.is_replica && story.is_urgent),
             replica_waits: waits(|story| story.is_replica),
             sizes: history.sizes.as_ref().map(|account| account.close(end)),
+            services: history.services.iter().map(|account| account.close(end)).collect(),
             evictions: history.evictions.len(),
             node_failures: history.node_failures,
             wait_reasons,
@@ -326,6 +330,9 @@ impl Summary {
             }),
             ("OOM kills", "0", |run| count(run.sizes.as_ref()?.oom_kills)),
             ("Resizes in place", "0", |run| count(run.sizes.as_ref()?.resizes_in_place)),
+            ("Replica-hours", "-", |run| services::replica_hours(&run.services)),
+            ("  demand beyond capacity", "-", |run| services::shortfall(&run.services)),
+            ("  p95 latency, worst service", "-", |run| services::worst_latency(&run.services)),
             ("Evictions", "0", |run| count(run.evictions)),
             ("Nodes bought", "0", |run| in_groups(run, |group| group.bought as usize)),
             ("Nodes released", "0", |run| in_groups(run, |group| group.released)),

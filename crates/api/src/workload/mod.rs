@@ -31,7 +31,7 @@ pub struct Workload {
     pub template: PodTemplate,
     pub controller: Controller,
     /// Which ownerless pods it would adopt.
-    selector: Selector,
+    pub selector: Selector,
 }
 
 #[derive(Clone, Debug, PartialEq)]

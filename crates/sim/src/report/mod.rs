@@ -5,6 +5,7 @@
 pub mod chart;
 mod node_groups;
 pub mod page;
+mod services;
 mod sizes;
 mod timeline;
 
@@ -44,6 +45,7 @@ impl Results {
             (self.headline())
             (self.comparison())
             (self.allocation(axis))
+            (services::section(self, axis))
             (node_groups::section(self, axis))
             (sizes::section(self, axis))
             (timeline::section(self, axis))

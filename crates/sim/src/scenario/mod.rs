@@ -2,6 +2,7 @@
 
 mod cloud;
 mod span;
+mod traffic;
 mod usage;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use serde::Deserialize;
 
 pub use cloud::{AfterReclaim, ClusterAutoscaler, Level, NodeGroupRule, Reclaim};
 pub use span::{RandomSpan, Span};
+pub use traffic::{Signal, Traffic};
 pub use usage::{Usage, Used};
 
 pub const API_VERSION: &str = "windlass.dev/v1alpha1";
@@ -93,24 +95,10 @@ pub struct WorkloadRule {
     pub runtime: Option<RandomSpan>,
     /// How often work is saved. Without it, an interrupted pod starts over.
     pub checkpoint_every: Option<Span>,
-    /// Sets the replicas of a Deployment or StatefulSet over time.
+    /// The demand on a Deployment or StatefulSet. Without a scaler, its replicas follow at once.
     pub traffic: Option<Traffic>,
     /// The CPU and memory that a workload's pods use, which a VerticalPodAutoscaler sizes them by.
     pub usage: Option<Usage>,
-}
-
-/// Either `demand` or `trace`. Each sample holds until the next.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Traffic {
-    /// The demand that one replica serves. Default 1.
-    pub per_replica: Option<f64>,
-    /// One sample per `step`, repeated until the scenario's `duration` if it has one.
-    pub demand: Option<Vec<f64>>,
-    /// Default one hour.
-    pub step: Option<Span>,
-    /// Columns: `time` and `demand`.
-    pub trace: Option<Trace>,
 }
 
 /// A CSV file with a header.

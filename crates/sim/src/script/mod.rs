@@ -6,6 +6,7 @@ mod devices;
 mod failures;
 mod nodes;
 mod rules;
+mod services;
 mod traffic;
 mod usage;
 mod workloads;
@@ -27,8 +28,11 @@ use crate::scenario::{API_VERSION, ClusterAutoscaler, Delays, DeviceState, Scena
 use crate::world::Effort;
 use clouds::Clouds;
 pub use clouds::{Market, SupplierId, slices_for};
+pub use services::Service;
+use services::Services;
+pub use traffic::Demand;
 pub use usage::Profile;
-pub use workloads::Planned;
+pub use workloads::{MOST_PODS_OF_A_WORKLOAD, Planned};
 
 pub const MOST_NODES: usize = 100_000;
 pub const MOST_WORKLOADS: usize = 2_000_000;
@@ -69,6 +73,7 @@ pub struct Script {
     pub(crate) cues: Vec<(Time, Cue)>,
     pub(crate) workloads: Vec<Planned>,
     pub(crate) profiles: usage::Profiles,
+    pub(crate) services: Services,
     pub(crate) clouds: Clouds,
     pub(crate) cluster_autoscaler: ClusterAutoscaler,
     pub(crate) budgets: FxHashMap<Key, BudgetSpec>,
@@ -93,7 +98,8 @@ impl Script {
     ) -> Result<Self, Error> {
         let start = start_of(&manifests);
         let profiles = usage::Profiles::new(&manifests);
-        let Manifests { objects, workloads, own, claim_templates, budgets, .. } = manifests;
+        let Manifests { objects, workloads, own, claim_templates, budgets, scalers, .. } =
+            manifests;
         let document = scenario_among(&own)?;
         let scenario: Option<Scenario> = document.map(Document::decode).transpose()?;
         let (metadata, spec) =
@@ -113,6 +119,7 @@ impl Script {
             cues: Vec::new(),
             workloads: Vec::new(),
             profiles,
+            services: Services::new(scalers),
             clouds: Clouds::default(),
             cluster_autoscaler: spec.cluster_autoscaler,
             budgets,

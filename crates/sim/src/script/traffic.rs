@@ -16,50 +16,61 @@ use crate::trace::{self, Fault, Rows};
 
 const LARGEST_TRACE_MIB: u64 = 256;
 const DEFAULT_STEP: Duration = Duration::from_secs(3600);
+const SMOOTH_STEP: Duration = Duration::from_secs(60);
+
+pub struct Demand {
+    /// In order, each with its time from when the workload appears.
+    pub samples: Vec<(Duration, f64)>,
+    pub per_replica: f64,
+    pub request_time: Duration,
+    pub timeout: Duration,
+}
+
+impl Demand {
+    /// Each change of the replicas that it needs.
+    pub(super) fn replicas(&self) -> Vec<(Duration, u32)> {
+        let needed =
+            |(time, demand): &(Duration, f64)| (*time, (demand / self.per_replica).ceil() as u32);
+        let mut changes: Vec<_> = self.samples.iter().map(needed).collect();
+        changes.dedup_by_key(|(_, count)| *count);
+        changes
+    }
+}
 
 impl Writer<'_> {
-    /// Each change of replicas, from when the workload appears. They follow demand exactly.
-    pub(super) fn replicas(
-        &mut self,
-        key: &Key,
-        traffic: &Traffic,
-    ) -> Result<Vec<(Duration, u32)>, Error> {
-        let per_replica = traffic.per_replica.unwrap_or(1.0);
+    pub(super) fn demand(&mut self, key: &Key, traffic: &Traffic) -> Result<Demand, Error> {
         let step = traffic.step.map_or(DEFAULT_STEP, |step| step.0);
         let length = self.spec.duration.map(|span| span.0);
-        let samples = match (&traffic.demand, &traffic.trace) {
+        let mut samples = match (&traffic.demand, &traffic.trace) {
+            (None, Some(_)) if traffic.smooth => {
+                return Err(self.mistake(format!("the trace of {key} cannot be `smooth`")));
+            }
             (None, Some(file)) => self.read_trace(file, trace::demand)?,
             (Some(demand), None) if !step.is_zero() && demand.iter().all(|value| *value >= 0.0) => {
-                let count = length
-                    .map_or(demand.len(), |length| length.div_duration_f64(step).ceil() as usize);
-                if count > MOST_CUES {
-                    return Err(Error::TooLarge { what: "samples of demand", most: MOST_CUES });
-                }
-                (0..)
-                    .zip(demand.iter().cycle().take(count))
-                    .map(|(index, value)| (step * index, *value))
-                    .collect()
+                repeated(demand, step, traffic.smooth, length)?
             }
             _ => {
                 let choice = "either a `trace`, or `demand` from 0 up with a `step` above 0";
                 return Err(self.mistake(format!("the traffic of {key} needs {choice}")));
             }
         };
-        if !per_replica.is_normal() || per_replica < 0.0 {
+        samples.retain(|(time, _)| length.is_none_or(|length| *time < length));
+        let demand = Demand {
+            samples,
+            per_replica: traffic.per_replica.unwrap_or(1.0),
+            request_time: traffic.request_time.map_or(Duration::from_secs(1), |span| span.0),
+            timeout: traffic.timeout.map_or(Duration::from_secs(30), |span| span.0),
+        };
+        if !demand.per_replica.is_normal() || demand.per_replica < 0.0 {
             return Err(self.mistake(format!("the perReplica of {key} must be above 0")));
+        } else if demand.request_time.is_zero() {
+            return Err(self.mistake(format!("the requestTime of {key} must be above 0")));
         }
-        let within =
-            samples.into_iter().filter(|(time, _)| length.is_none_or(|length| *time < length));
-        let mut changes: Vec<_> =
-            within.map(|(time, demand)| (time, (demand / per_replica).ceil() as u32)).collect();
-        changes.dedup_by_key(|(_, count)| *count);
-        match changes.iter().any(|(_, count)| *count > MOST_PODS_OF_A_WORKLOAD) {
-            true => Err(Error::TooLarge {
-                what: "pods of one workload",
-                most: MOST_PODS_OF_A_WORKLOAD as usize,
-            }),
-            false => Ok(changes),
+        let most = f64::from(MOST_PODS_OF_A_WORKLOAD);
+        if !demand.samples.iter().all(|(_, value)| value / demand.per_replica <= most) {
+            return Err(Error::TooLarge { what: "pods of one workload", most: most as usize });
         }
+        Ok(demand)
     }
 
     pub(super) fn read_trace<T>(
@@ -89,4 +100,26 @@ impl Writer<'_> {
         }
         Ok(rows)
     }
+}
+
+/// Until `length`, or else once.
+fn repeated(
+    demand: &[f64],
+    step: Duration,
+    smooth: bool,
+    length: Option<Duration>,
+) -> Result<Vec<(Duration, f64)>, Error> {
+    let parts = if smooth { step.div_duration_f64(SMOOTH_STEP).ceil() as u32 } else { 1 };
+    let steps = length.map_or(demand.len(), |length| length.div_duration_f64(step).ceil() as usize);
+    if steps.saturating_mul(parts as usize) > MOST_CUES {
+        return Err(Error::TooLarge { what: "samples of demand", most: MOST_CUES });
+    }
+    let pairs = demand.iter().cycle().zip(demand.iter().cycle().skip(1)).take(steps);
+    let samples = (0..).zip(pairs).flat_map(|(index, (from, to))| {
+        (0..parts).map(move |part| {
+            let rise = (to - from) * f64::from(part) / f64::from(parts);
+            (step * index + step * part / parts, from + rise)
+        })
+    });
+    Ok(samples.collect())
 }

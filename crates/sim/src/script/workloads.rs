@@ -9,7 +9,7 @@ use windlass_api::{Quantity, keys};
 use windlass_core::Time;
 use windlass_core::object::{CPU, GroupKind, Key, MEMORY, Name, Pod, is_gpu};
 
-use super::{Cue, MOST_WORKLOADS, Writer, numbered, random_stream, rules};
+use super::{Cue, Demand, MOST_WORKLOADS, Writer, numbered, random_stream, rules};
 use crate::Error;
 use crate::scenario::WorkloadRule;
 use crate::trace::{self, JobRow, JobSize};
@@ -120,6 +120,7 @@ impl Writer<'_> {
         for (workload, adopted) in workloads.into_iter().zip(adopted) {
             self.write_workload(Arc::new(workload), adopted, nodes)?;
         }
+        self.note_idle_scalers();
         let mut taken = FxHashSet::default();
         for Planned { original, instance, .. } in &self.script.workloads {
             let name = instance.copy.as_ref().map_or(&original.metadata.name, |(name, _)| name);
@@ -198,9 +199,10 @@ impl Writer<'_> {
         let names_group = !template.spec.scheduling_group.pod_group_name.is_empty()
             || template.metadata.labels.get(keys::COSCHEDULING_GROUP).is_some();
         self.check_copyable(&key, &rule, names_group)?;
-        let replicas =
-            rule.traffic.as_ref().map(|traffic| self.replicas(&key, traffic)).transpose()?;
         let profile = self.profile(&original, rule.usage.as_ref())?;
+        let service = if can_scale { self.service(&original, &rule)? } else { None };
+        let unscaled = service.as_ref().filter(|it| it.scalers.is_empty());
+        let replicas = unscaled.and_then(|it| it.demand.as_ref()).map(Demand::replicas);
         let created = original.metadata.created();
         for instance in
             self.instances(&key, created, original.max_duration(), &rule, !adopted.is_empty())?
@@ -219,6 +221,7 @@ impl Writer<'_> {
             let workload = self.script.workloads.len();
             self.script.profiles.by_workload.extend(profile.clone().map(|it| (workload, it)));
             self.cue(instance.time, Cue::Workload(workload))?;
+            self.script.services.by_workload.extend(service.clone().map(|it| (workload, it)));
             for (offset, count) in replicas.iter().flatten() {
                 self.cue(instance.time + *offset, Cue::Replicas { workload, count: *count })?;
             }

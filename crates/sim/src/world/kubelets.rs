@@ -33,7 +33,7 @@ impl World<'_> {
     }
 
     pub(super) fn await_start(&mut self, id: PodId) {
-        self.set_timer(self.script.delays.pod_start.0, Timer::PodStarted(id));
+        self.set_timer(self.script.delays.pod_start.0 + self.load_time(id), Timer::PodStarted(id));
     }
 
     pub(super) fn start_pod(&mut self, id: PodId) {

@@ -16,7 +16,9 @@ mod health;
 mod kubelets;
 mod nodes;
 mod pods;
+mod scalers;
 mod sizing;
+mod traffic;
 mod volumes;
 mod work;
 
@@ -64,6 +66,7 @@ enum Timer {
     BackoffOver(WorkloadId),
     JobDeadline(WorkloadId),
     Measure,
+    Rescale(WorkloadId),
 }
 
 /// Timers that are due together fire in the order in which they were set.
@@ -93,6 +96,8 @@ pub struct World<'a> {
     device_taints: DeviceTaints,
     controllers: Controllers,
     sizing: sizing::Sizing,
+    traffic: traffic::Traffic<'a>,
+    scalers: scalers::Scalers<'a>,
     work: Work,
 }
 
@@ -122,6 +127,8 @@ impl<'a> World<'a> {
             device_taints: DeviceTaints::default(),
             controllers: Controllers::default(),
             sizing: Default::default(),
+            traffic: Default::default(),
+            scalers: Default::default(),
             work,
         }
     }
@@ -247,6 +254,7 @@ impl<'a> World<'a> {
             Timer::FaultOver(state, device) => self.end_fault(state, &device),
             Timer::DeviceTainted(pod) => self.delete_for_taint(pod),
             Timer::BindClaim(claim) => self.bind_claim(&claim),
+            Timer::Rescale(workload) => self.rescale(workload),
             Timer::BackoffOver(job) => self.controllers.wake(job),
             Timer::Measure => self.measure(),
             Timer::JobDeadline(job) => self.expire_job(job),
@@ -291,6 +299,7 @@ impl<'a> World<'a> {
         self.end_all_waits();
         let remnants = self.pods.ids().filter(|id| self.pods[*id].pod.mooring.is_remnant);
         self.work.history.failed_pods_left = remnants.count();
+        self.work.history.services = self.traffic.close(end);
         (self.work.ledger, self.work.history, plan)
     }
 }

@@ -27,6 +27,7 @@ pub struct SimPod {
     asked: MilliGpus,
     /// What its status says that its devices take from the node.
     pub described: Vec<(Name, NodeCharges)>,
+    pub ready_since: Option<Time>,
     wait: Option<Arc<Wait>>,
     waiting_since: Time,
 }
@@ -121,6 +122,7 @@ impl World<'_> {
             gpus: 0,
             asked,
             described: Vec::new(),
+            ready_since: None,
             wait: None,
             waiting_since: now,
         };
@@ -152,6 +154,7 @@ impl World<'_> {
     pub(super) fn publish_pod(&mut self, id: PodId) {
         self.pods[id].pod.version = self.next_version();
         self.note_for_budgets(id);
+        self.note_for_traffic(id);
         self.publish(Object::Pod(Box::new(self.pods[id].pod.clone())));
     }
 

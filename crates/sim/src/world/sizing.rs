@@ -110,11 +110,30 @@ impl World<'_> {
         Some(Outcome::Done)
     }
 
+    /// What a container of the pod, or all of them, use and request under the load `traffic`.
+    pub(super) fn usage(
+        &self,
+        id: PodId,
+        container: Option<&str>,
+        resource: &str,
+        traffic: Option<f64>,
+    ) -> Option<(i64, i64)> {
+        let measured = self.sizing.0.get(&self.pods[id].controller?)?;
+        let (resource, age) = (Resource::named(resource)?, self.now.since(measured.appeared));
+        let containers = measured.pods.get(&id)?.containers.iter().enumerate();
+        let meant = containers.filter(|(_, it)| container.is_none_or(|name| *it.name == *name));
+        let amounts = meant.map(|(index, it)| {
+            let used = within(it.size.limits, measured.profile.used(index, age, traffic));
+            (used[resource], it.size.requests[resource])
+        });
+        amounts.reduce(|sum, one| (sum.0.saturating_add(one.0), sum.1.saturating_add(one.1)))
+    }
+
     pub(super) fn measure(&mut self) {
         self.set_timer(INTERVAL, Timer::Measure);
         let (now, mut all) = (self.now, std::mem::take(&mut self.sizing.0));
-        for measured in all.values_mut() {
-            let traffic = None;
+        for (id, measured) in &mut all {
+            let traffic = self.traffic.at(*id, now).map(|flow| flow.load());
             let used = |index| measured.profile.used(index, now.since(measured.appeared), traffic);
             measured.pods.retain(|id, view| self.run_pod(*id, view, &used));
             let Some((_, policy)) = measured.policy.as_ref().filter(|it| it.0 <= now) else {
@@ -151,11 +170,8 @@ impl World<'_> {
         };
         let is_running = view.state == PodState::Ready;
         for (index, container) in view.containers.iter_mut().enumerate() {
-            let (needed, limits) = (used(index), container.size.limits);
-            let used =
-                Pair::from_fn(
-                    |it| if limits[it] > 0 { needed[it].min(limits[it]) } else { needed[it] },
-                );
+            let needed = used(index);
+            let used = within(container.size.limits, needed);
             let is_killed = is_running && used.memory < needed.memory;
             container.sample = (is_running && !is_killed).then_some(Sample { at: now, used });
             if is_killed {
@@ -170,6 +186,10 @@ impl World<'_> {
         }
         true
     }
+}
+
+fn within(limits: Pair<i64>, needed: Pair<i64>) -> Pair<i64> {
+    Pair::from_fn(|it| if limits[it] > 0 { needed[it].min(limits[it]) } else { needed[it] })
 }
 
 fn requests(pod: &Pod) -> Pair<i64> {

@@ -7,5 +7,6 @@ mod gangs;
 mod input;
 mod node_groups;
 mod properties;
+mod replicas;
 mod sizing;
 mod support;

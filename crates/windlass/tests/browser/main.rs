@@ -73,7 +73,7 @@ fn the_report_draws_its_figures_on_a_desk_and_on_a_phone() -> Result<()> {
         let page = inspect(folder.path(), width)?;
         assert_eq!(
             page["sections"],
-            json!(["comparison", "allocation", "gangs", "reasons", "method"])
+            json!(["comparison", "allocation", "services", "sizes", "node-groups", "gangs", "reasons", "method"])
         );
         assert_eq!((&page["overflow"], &page["foreign"]), (&json!(0), &json!([])));
         assert_eq!(page["lanes"], 3 * 24);

@@ -17,7 +17,8 @@ fn each(results: &Value, pointer: &str) -> [f64; 3] {
 fn without_paths_it_plays_the_built_in_day_and_calls_models_models() {
     let run = windlass(&["simulate", "--compare", "stock"], "");
     assert_eq!((run.code, &*run.stderr), (Some(0), ""));
-    for text in ["1d simulated", "Stock (model)", "Stock + gangs (model)", "6,144", "18,432"] {
+    let parts = ["Replica-hours", "Resizes in place", "Nodes reclaimed", "l4-spot-a"];
+    for text in ["1d simulated", "Stock (model)", "Stock + gangs (model)"].iter().chain(&parts) {
         assert!(run.stdout.contains(text), "{text} is not in\n{}", run.stdout);
     }
     assert_eq!(

@@ -54,6 +54,10 @@ impl Controllers {
         self.managed.get(&id).map_or(0, |managed| managed.workload.wanted())
     }
 
+    pub fn pods(&self, id: WorkloadId) -> impl Iterator<Item = PodId> {
+        self.managed.get(&id).into_iter().flat_map(|managed| managed.pods.keys().copied())
+    }
+
     pub fn tell(&mut self, id: WorkloadId, pod: PodId, fate: Fate) {
         self.fates.entry(id).or_default().push((pod, fate));
         self.wake(id);
@@ -65,6 +69,7 @@ impl World<'_> {
         let planned = &self.script.workloads[id];
         let workload = planned.build();
         self.measure_workload(id, &workload);
+        self.add_service(id, &workload);
         let mut managed = Box::new(Managed {
             id,
             workload,

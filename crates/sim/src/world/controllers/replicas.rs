@@ -17,6 +17,9 @@ impl World<'_> {
         {
             *replicas = count;
             self.controllers.wake(id);
+            if let Some(flow) = self.traffic.at(id, self.now) {
+                flow.account.set_replicas(self.now, count);
+            }
         }
     }
 
