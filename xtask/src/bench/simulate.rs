@@ -29,7 +29,8 @@ pub fn run(args: &Args) -> Result<()> {
 fn day() -> Result<()> {
     const SEEDS: usize = 21;
     /// With the factor that gives the column's unit.
-    const COLUMNS: [(&str, &str, f64); 6] = [
+    const COLUMNS: [(&str, &str, f64); 7] = [
+        ("Cost", "/cost", 1.0),
         ("Useful GPU-hours", "/gpuHours/useful", 1.0),
         ("Held by partial gangs", "/gpuHours/heldByPartialGangs", 1.0),
         ("Jobs never started", "/jobs/neverStarted", 1.0),

@@ -101,12 +101,16 @@ pub fn areas(label: &str, series: &[Series], top: f64, axis: TimeAxis, height: H
     let mut heights = vec![0.0; series.first().map_or(0, |series| series.steps.len())];
     let mut layers = Vec::new();
     for Series { tone, steps } in series {
-        let mut outline = format!("M0 {SIZE}");
+        let (mut outline, mut level, mut from) = (format!("M0 {SIZE}"), SIZE, 0.0);
         for ((until, step), sum) in steps.iter().zip(&mut heights) {
             *sum += step;
-            let _ = write!(outline, "V{:.0}H{:.1}", (1.0 - *sum / top) * SIZE, until * SIZE);
+            let next = ((1.0 - *sum / top) * SIZE).round();
+            if next != level {
+                let _ = write!(outline, "H{from:.1}V{next}");
+            }
+            (level, from) = (next, until * SIZE);
         }
-        layers.push((tone, format!("{outline}V{SIZE}Z")));
+        layers.push((tone, format!("{outline}H{from:.1}V{SIZE}Z")));
     }
     // Each layer reaches down to zero, so the tallest is painted first.
     let shapes = html! { @for (tone, outline) in layers.iter().rev() { path class=(tone) d=(outline) {} } (axis.grid()) };

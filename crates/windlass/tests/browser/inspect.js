@@ -16,6 +16,7 @@ function inspect(report, width) {
       lanes: all(".lane").filter((lane) => lane.querySelector("rect")).length,
       usefulBars: all(".bar .good").map((part) => widthOf(part) / widthOf(part.parentElement)),
       usefulAreas: all(".plot path.good").map(filledShare),
+      mostGpus: Number(page.querySelector("#allocation .scale span")?.textContent),
       racks: all(".rack").length,
       nodes: all(".rack i").length,
       firstNode: all(".rack i").slice(0, 1).map((node) => getComputedStyle(node).backgroundImage)[0],
