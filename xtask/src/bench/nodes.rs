@@ -17,7 +17,7 @@ use super::{Args, print_heading, training};
 const DAY: f64 = 86_400.0;
 /// The days of the trace to tune on, and to report on.
 const HALVES: [(f64, f64); 2] = [(0.0, 15.0), (16.0, 31.0)];
-const SEEDS: [std::ops::Range<u64>; 2] = [1..3, 101..106];
+const SEEDS: [std::ops::Range<u64>; 2] = [1..3, 101..104];
 const TRAINING_DAYS: f64 = 7.0;
 const PACKED: &str = "packed-gang-model";
 
@@ -152,12 +152,12 @@ pub fn node_group(name: &str, gpus: u32, hourly_price: f64) -> Object {
 fn gangs(part: usize) -> Workload {
     let (jobs, rules) = training::jobs(256, TRAINING_DAYS, &[(0, 1.0)]);
     let jobs = jobs.into_iter().map(Object::from);
-    let sweep = [0, 2, 5, 10, 20, 40].map(|unneeded| (unneeded, 0, 0.5));
+    let sweep = [0, 2, 5, 15, 20].map(|unneeded| (unneeded, 0, 0.5));
     Workload {
         objects: jobs.chain([node_group("gpu", 8, 8.0)]).collect(),
         scenario: json!({"workloads": rules}),
         seeds: SEEDS[part].clone().collect(),
-        sweep: [&sweep[..], &[(2, 2, 0.5), (5, 5, 0.5)]].concat(),
+        sweep: [&sweep[..], &[(2, 10, 0.5)]].concat(),
     }
 }
 
@@ -180,7 +180,7 @@ fn inference(folder: &Path, (from, to): (f64, f64), replay: &Path) -> Result<Wor
     let ignored = json!({"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]});
     let instance = job("dlrm", 1, template).spec(json!({"podFailurePolicy": {"rules": [ignored]}}));
     let first_node = node("first", 8).label("windlass.dev/node-group", "gpu");
-    let sweep = [2, 10, 60].map(|unneeded| [0.5, 0.7, 0.9].map(|share| (unneeded, 0, share)));
+    let sweep = [2, 10, 60, 120, 240].map(|unneeded| [0.5, 0.9].map(|share| (unneeded, 0, share)));
     Ok(Workload {
         objects: vec![instance, first_node, node_group("gpu", 8, 8.0)],
         scenario: json!({

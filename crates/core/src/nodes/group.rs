@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Blueprint;
+use super::appetite::Appetite;
 use super::calls::Calls;
 use crate::Time;
 use crate::object::{
@@ -85,6 +86,7 @@ pub struct GroupState {
     /// Instances that will never be of use.
     pub(super) condemned: Vec<Name>,
     pub(super) calls: Calls,
+    pub appetite: Appetite,
     pub serial: u64,
     first_seen: Time,
     unfilled_since: Option<Time>,
@@ -108,6 +110,7 @@ impl GroupState {
             arrivals: Vec::new(),
             condemned: Vec::new(),
             calls: Calls::default(),
+            appetite: Appetite::default(),
             serial,
             first_seen: now,
             unfilled_since: None,

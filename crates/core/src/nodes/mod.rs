@@ -1,6 +1,7 @@
 //! Node groups: what each has and is owed, what a new node of it looks like, and which new nodes
 //! would start a request most cheaply.
 
+mod appetite;
 mod blueprint;
 mod calls;
 mod group;

@@ -13,7 +13,11 @@ use crate::object::{CapacityType, Departure, Name, Warning};
 
 /// Keeping an empty node costs as much as booting its successor once it has idled that long.
 const IDLE_DELAY: (Duration, Duration) = (Duration::from_secs(60), Duration::from_secs(600));
-const IDLE_THRESHOLD: f64 = 0.5;
+const IDLE_THRESHOLD: f64 = 0.9;
+/// For a node that is at least half used, since many pods must move, and for a large group's last
+/// empty nodes, which cost it next to nothing.
+const LONG_DELAY: Duration = Duration::from_secs(2 * 3600);
+const NODES_PER_LONG_KEPT: u32 = 100;
 /// A silent node may come back.
 const UNREADY_DELAY: Duration = Duration::from_secs(1200);
 /// Pods are not moved off a node again and again.
@@ -38,8 +42,37 @@ struct Candidate {
 
 impl Engine {
     pub(super) fn idle_delay(&self, group: &GroupState) -> Duration {
-        let stated = group.terms().idle_delay.or(self.fleet.manner.idle_delay);
-        stated.unwrap_or_else(|| group.startup().clamp(IDLE_DELAY.0, IDLE_DELAY.1))
+        self.stated_delay(group).unwrap_or(group.startup().clamp(IDLE_DELAY.0, IDLE_DELAY.1))
+    }
+
+    fn stated_delay(&self, group: &GroupState) -> Option<Duration> {
+        group.terms().idle_delay.or(self.fleet.manner.idle_delay)
+    }
+
+    /// How long a node with this share in use stays, in a group with so many `vacant` ones.
+    fn patience(&self, group: &GroupState, share: Option<f64>, vacant: u32) -> Duration {
+        let is_among_last =
+            vacant + u32::from(share.is_some()) <= group.size() / NODES_PER_LONG_KEPT;
+        let learned = match share {
+            _ if is_among_last => Some(LONG_DELAY),
+            Some(share) => (share >= 0.5).then_some(LONG_DELAY),
+            None => group.appetite.patience(vacant, group.startup(), self.now),
+        };
+        self.stated_delay(group).or(learned).unwrap_or(self.idle_delay(group))
+    }
+
+    /// Returns how many of each group's nodes are vacant.
+    fn note_appetites(&mut self) -> BTreeMap<Name, u32> {
+        let mut vacancies = BTreeMap::new();
+        for name in self.fleet.groups.keys().cloned().collect::<Vec<_>>() {
+            let group = &self.fleet.groups[&name];
+            let (staying, vacant) = (self.staying(group), self.vacant(group));
+            if let Some(group) = self.fleet.groups.get_mut(&name) {
+                group.appetite.note(staying.saturating_sub(vacant), self.now);
+            }
+            vacancies.insert(name, vacant);
+        }
+        vacancies
     }
 
     fn idle_threshold(&self, group: &GroupState) -> f64 {
@@ -106,18 +139,23 @@ impl Engine {
         if self.fleet.manner.looks_ahead {
             self.retire_old_nodes(&candidates);
         }
+        let mut vacancies = self.note_appetites();
         let pause = self.fleet.manner.pause_after_buying;
         if self.fleet.last_order.is_some_and(|last| !self.is_due(last + pause)) {
             return;
         }
         candidates.sort_by(|a, b| a.share.total_cmp(&b.share).then(b.price.total_cmp(&a.price)));
-        let (empty, used): (Vec<_>, Vec<_>) =
+        let (mut empty, used): (Vec<_>, Vec<_>) =
             candidates.iter().partition(|it| it.cargo.pods.is_empty());
-        empty.iter().for_each(|candidate| self.release_if_idle(candidate));
+        let empty_since = |it: &Candidate| self.fleet.roll.assets[&it.name].empty_since;
+        empty.sort_by(|a, b| b.price.total_cmp(&a.price).then(empty_since(a).cmp(&empty_since(b))));
+        for candidate in &empty {
+            self.release_if_idle(candidate, vacancies.entry(candidate.group.clone()).or_default());
+        }
         let vacant: BTreeMap<&Name, f64> = empty.iter().map(|it| (&it.name, it.price)).collect();
         let mut tries = 0;
         for candidate in used {
-            tries += usize::from(self.consolidate(candidate, &vacant));
+            tries += usize::from(self.consolidate(candidate, &vacant, vacancies[&candidate.group]));
             if tries == MOST_TRIES_PER_ROUND {
                 return self.fleet.look_by(self.now + Duration::from_secs(1));
             }
@@ -183,7 +221,11 @@ impl Engine {
         cpu.max(sum(&|pod| request(pod).memory as f64) / all.memory.max(1) as f64)
     }
 
-    fn release_if_idle(&mut self, Candidate { name, node, group, cargo, .. }: &Candidate) {
+    fn release_if_idle(
+        &mut self,
+        Candidate { name, node, group, cargo, .. }: &Candidate,
+        vacant: &mut u32,
+    ) {
         let (asset, group) = (&self.fleet.roll.assets[name], &self.fleet.groups[group]);
         let state = &self.cluster.nodes[*node];
         let Some(since) = asset.empty_since.filter(|_| !state.is_closed()) else { return };
@@ -192,14 +234,16 @@ impl Engine {
             (true, _) => Duration::ZERO,
             (_, true) => UNREADY_DELAY,
             _ if cargo.is_emptying => return,
-            _ => self.idle_delay(group),
+            _ => self.patience(group, None, *vacant),
         };
         let (terms, due) = (group.terms(), (since + delay).max(asset.next_look));
         let is_surplus = || {
             self.staying(group) > terms.min_nodes
-                && (terms.spare_nodes == 0 || self.vacant(group) > terms.spare_nodes)
+                && (terms.spare_nodes == 0 || *vacant > terms.spare_nodes)
         };
-        if (asset.is_dud || is_unready || is_surplus()) && self.is_due(due) {
+        let is_broken = asset.is_dud || is_unready;
+        if (is_broken || is_surplus()) && self.is_due(due) {
+            *vacant = vacant.saturating_sub(u32::from(!is_broken));
             self.depart(name, Leaving::new(Departure::Unneeded, self.now));
         }
     }
@@ -213,13 +257,21 @@ impl Engine {
     }
 
     /// Returns whether `fit` was asked. `vacant` has the price of each empty node.
-    fn consolidate(&mut self, candidate: &Candidate, vacant: &BTreeMap<&Name, f64>) -> bool {
-        let Candidate { name, node, price, cargo, .. } = candidate;
+    fn consolidate(
+        &mut self,
+        candidate: &Candidate,
+        vacant: &BTreeMap<&Name, f64>,
+        vacancies: u32,
+    ) -> bool {
+        let Candidate { name, node, price, cargo, share, .. } = candidate;
         let (asset, group) = (&self.fleet.roll.assets[name], &self.fleet.groups[&candidate.group]);
         let budget = if self.fleet.manner.looks_ahead { price * WORTHWHILE } else { 0.0 };
         let has_cheaper = self.fleet.groups.values().any(|other| other.marginal_price() < budget);
-        if asset.looked_in == self.fleet.epoch
-            || (asset.underused_since.is_none() && !has_cheaper)
+        let is_unchanged = asset.looked_in == self.fleet.epoch;
+        let idled =
+            asset.underused_since.map(|it| it + self.patience(group, Some(*share), vacancies));
+        let by_use = idled.filter(|it| !is_unchanged || asset.next_look < *it + AFTER_CALLING_OFF);
+        if (by_use.is_none() && (is_unchanged || !has_cheaper))
             || self.idle_threshold(group) == 0.0
             || group.capacity() == Some(CapacityType::Reserved)
             || self.cluster.nodes[*node].spec.as_ref().is_none_or(|spec| spec.unready)
@@ -231,9 +283,11 @@ impl Engine {
         let delay = self.idle_delay(group);
         let arrivals = cargo.pods.iter().filter_map(|pod| Some(self.tenancy_of(*pod)?.since));
         let stayed = arrivals.min().unwrap_or_default() + SHORTEST_STAY.min(delay * 2);
-        let idled = asset.underused_since.map(|since| since + delay);
-        let (is_underused, due) = (idled.is_some(), idled.unwrap_or(stayed).max(asset.next_look));
-        if !self.is_due(due) {
+        let by_price = asset.underused_since.map_or(stayed, |since| since + delay);
+        let (by_price, next_look) =
+            ((has_cheaper && !is_unchanged).then_some(by_price), asset.next_look);
+        let is_underused = by_use.is_some_and(|due| self.is_due(due.max(next_look)));
+        if !is_underused && !by_price.is_some_and(|due| self.is_due(due.max(next_look))) {
             return false;
         }
         // A well-used node goes only for nodes that cost less, and no node for an empty one like it.

@@ -130,6 +130,32 @@ fn consolidation_moves_a_replica_only_if_its_disruption_budget_allows() {
 }
 
 #[test]
+fn a_well_used_node_is_emptied_only_after_two_hours() {
+    let left = |duration: &str| {
+        let apart = training("t", 2, pod("", 4).request("cpu", 60));
+        let objects = [group("h100", 8, 60), apart, service("web", 8, pod("", 1))];
+        let workloads = json!([{"name": "t", "runtime": "1h"}, {"name": "web", "at": "10m"}]);
+        play(&objects, json!({"duration": duration, "workloads": workloads}))
+            .get("/nodeGroups/0/finalNodes")
+    };
+    assert_eq!((left("3h"), left("190m")), (2.0, 1.0));
+}
+
+#[test]
+fn the_node_that_small_jobs_keep_needing_stays_while_a_gang_s_nodes_go_at_once() {
+    let objects = [group("h100", 8, 60), training("t", 8, pod("", 8)), job("small", 1, pod("", 8))];
+    let workloads = json!([
+        {"name": "small", "copies": 60, "every": "10m", "runtime": "1m"},
+        {"name": "t", "at": "6h", "runtime": "1h"},
+    ]);
+    let until =
+        |duration: &str| play(&objects, json!({"duration": duration, "workloads": workloads}));
+    let (before, after) = (until("5h"), until("428m"));
+    assert_eq!(before.get("/nodeGroups/0/bought"), until("359m").get("/nodeGroups/0/bought"));
+    after.assert_all(&[("/nodeGroups/0/mostNodes", 9), ("/nodeGroups/0/finalNodes", 1)]);
+}
+
+#[test]
 fn only_the_model_without_gang_admission_buys_for_a_gang_that_can_never_start() {
     let objects =
         [group("h100", 8, 60), training("t", 11, pod("", 8)), scenario(json!({"duration": "1h"}))];
