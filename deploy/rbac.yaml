@@ -113,6 +113,59 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: windlass
 subjects:
   - {kind: ServiceAccount, name: windlass, namespace: kube-system}
 ---
+# Node groups. Windlass schedules without these rules; drop those of providers that you do not use.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: windlass-nodes
+rules:
+  - apiGroups: [windlass.dev]
+    resources: [nodegroups]
+    verbs: [get, list, watch]
+  - apiGroups: [windlass.dev]
+    resources: [nodegroups/status]
+    verbs: [update]
+  - apiGroups: [windlass.dev]
+    resources: [nodepolicies]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
+  # Cluster API.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinedeployments, machinepools]
+    verbs: [get]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinedeployments/scale, machinepools/scale]
+    verbs: [patch]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines]
+    verbs: [list, watch, patch, delete]
+  # The capacity of a machine template, whose kind depends on the infrastructure provider.
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: ["*"]
+    verbs: [get]
+  # Whether Cluster Autoscaler is running too.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [get]
+  # ProvisioningRequest.
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [list, create, delete]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [create, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: windlass-nodes
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: windlass-nodes}
+subjects:
+  - {kind: ServiceAccount, name: windlass, namespace: kube-system}
+---
 # VerticalPodAutoscalers. Windlass starts without these rules, and then sizes no pod.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

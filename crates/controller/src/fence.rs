@@ -27,6 +27,10 @@ impl Fence {
         self.state().deadline = Some(deadline);
     }
 
+    pub fn is_open(&self) -> bool {
+        self.state().deadline.is_none_or(|deadline| Instant::now() < deadline)
+    }
+
     /// Starts `write` only before the deadline, with a timeout that ends no later.
     pub async fn pass<T, F>(&self, write: impl FnOnce(Duration) -> F) -> Result<T, Failure>
     where

@@ -15,6 +15,7 @@ mod fence;
 mod list;
 mod mirror;
 mod monitor;
+mod nodes;
 mod permissions;
 mod pod_index;
 mod read;

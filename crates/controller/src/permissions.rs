@@ -5,6 +5,7 @@ use std::fmt;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
+use windlass_api::KindInfo;
 use windlass_api::formats::{Peers, volcano};
 use windlass_core::object::{GroupKind, Key, Kind};
 
@@ -140,9 +141,14 @@ async fn needed(server: &Server, options: &Options) -> Result<Vec<Permission>, E
     Ok(needed)
 }
 
-pub(crate) fn doing_without(kind: impl fmt::Display) -> String {
-    format!(
-        "not allowed to read {kind}: pods that name such a group wait, and those of such a \
-         workload are scheduled one by one; deploy/rbac.yaml grants what is needed"
-    )
+pub(crate) fn doing_without(info: &KindInfo) -> String {
+    let loss = match info.kind {
+        Kind::DaemonSet => "new nodes are taken to have no overhead",
+        Kind::NodeGroup | Kind::NodePolicy => "they are left out",
+        _ => {
+            "pods that name such a group wait, and those of such a workload are scheduled one by one"
+        }
+    };
+    let KindInfo { plural, group, .. } = info;
+    format!("not allowed to read {plural}.{group}: {loss}; deploy/rbac.yaml grants what is needed")
 }

@@ -32,12 +32,7 @@ pub async fn read_cluster(
             Err(failure) => match failure.code() {
                 // They only matter to node groups.
                 Some(403) if info.kind == Kind::DaemonSet && !has_node_groups => {}
-                Some(403) if info.kind.is_about_node_groups() => {
-                    warn!(
-                        "not allowed to read {resource}, so node groups are not shown as they are"
-                    );
-                }
-                Some(403) if info.is_dispensable() => warn!("{}", doing_without(resource)),
+                Some(403) if info.is_dispensable() => warn!("{}", doing_without(info)),
                 Some(403) => missing.push(Permission::new("list", resource)),
                 Some(404) if info.optional => {}
                 _ => return Err(server.fatal(format!("list {resource}"), failure)),

@@ -12,6 +12,10 @@ pub(crate) struct Resource {
 
 pub(crate) const NODES: Resource = Resource::v1("", "nodes");
 pub(crate) const PODS: Resource = Resource::v1("", "pods");
+pub(crate) const POD_TEMPLATES: Resource = Resource::v1("", "podtemplates");
+pub(crate) const NODE_GROUPS: Resource =
+    Resource { group: "windlass.dev", version: "v1alpha1", plural: "nodegroups" };
+pub(crate) const NODE_POLICIES: Resource = Resource { plural: "nodepolicies", ..NODE_GROUPS };
 pub(crate) const VOLUMES: Resource = Resource::v1("", "persistentvolumes");
 pub(crate) const VOLUME_CLAIMS: Resource = Resource::v1("", "persistentvolumeclaims");
 pub(crate) const DEVICE_CLAIMS: Resource = Resource::v1("resource.k8s.io", "resourceclaims");

@@ -21,7 +21,7 @@ use crate::fence::Fence;
 use crate::pod_index::PodIndex;
 use crate::server::Server;
 use crate::watch::Watcher;
-use crate::{Controller, Options};
+use crate::{Controller, Options, nodes};
 
 /// Well within a pod's default grace period of 30 s.
 const DRAIN_LIMIT: Duration = Duration::from_secs(10);
@@ -36,12 +36,15 @@ pub(crate) async fn serve(
 ) {
     let mut settings = Settings::default();
     settings.repair_grace = options.release_after.or(settings.repair_grace);
+    settings.autoscaling.looks_ahead = options.runs(Controller::Nodes);
     let translator = Translator::new(&options.scheduler_names).with_peers(options.peers.clone());
     let schedules = options.runs(Controller::Scheduler);
     let lists = KINDS
         .iter()
         .filter(|info| schedules && options.watches(info.kind))
-        .map(|info| Event::ListStarted(info.kind))
+        .map(|info| info.kind)
+        .chain(nodes::KINDS.into_iter().filter(|_| options.runs(Controller::Nodes)))
+        .map(Event::ListStarted)
         .collect();
     let (engine, mut outputs) =
         engine_thread::spawn(Engine::new(settings), lists, options.monitor.clone());
@@ -53,6 +56,7 @@ pub(crate) async fn serve(
         served: served.clone(),
         translator: translator.clone(),
         reporter: Reporter::new(),
+        keepers: Default::default(),
     });
     let discovery = Arc::new(Discovery::new(server));
     let pods = Arc::new(PodIndex::new(server));
@@ -82,6 +86,9 @@ pub(crate) async fn serve(
     }
     if options.runs(Controller::Replicas) {
         tasks.spawn(crate::replicas::serve(context.clone(), options.replicas.clone()));
+    }
+    if options.runs(Controller::Nodes) {
+        tasks.spawn(nodes::serve(context.clone(), watcher.clone()));
     }
 
     let mut drain_expired = pin!(async {

@@ -68,7 +68,7 @@ impl Watcher {
             let failure = match self.list_and_watch(info, &mut held).await {
                 Some(failure) if failure.code() == Some(403) && info.is_dispensable() => {
                     if !std::mem::replace(&mut was_forbidden, true) {
-                        warn!("{}", doing_without(format!("{}.{}", info.plural, info.group)));
+                        warn!("{}", doing_without(info));
                     }
                     // What we had of it stays, or running gangs would fall apart.
                     self.stop_loading(info, &mut held).await;

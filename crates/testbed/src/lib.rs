@@ -22,6 +22,7 @@ mod control_plane;
 pub mod devices;
 pub mod install;
 mod kubelets;
+pub mod machines;
 pub mod metrics;
 pub mod objects;
 mod process;

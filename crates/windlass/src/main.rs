@@ -63,7 +63,9 @@ fn main() -> ExitCode {
     // kube logs every failed request as an error, also those that are retried.
     let filter = EnvFilter::try_from_default_env();
     let log = tracing_subscriber::fmt()
-        .with_env_filter(filter.unwrap_or_else(|_| EnvFilter::new("info,kube_client=off")))
+        .with_env_filter(
+            filter.unwrap_or_else(|_| EnvFilter::new("info,kube_client=off,kube_runtime=off")),
+        )
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal())
         .log_internal_errors(false);

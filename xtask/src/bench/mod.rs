@@ -7,6 +7,7 @@ mod contender;
 mod mig;
 mod nodes;
 mod plan;
+mod purchase;
 mod replicas;
 mod scalers;
 mod simulate;
@@ -71,6 +72,8 @@ enum Benchmark {
     Step,
     /// The CPU that 2,000 WorkloadScalers take; --pods changes their number
     Scalers,
+    /// From a complete gang to the provider call, with 1,000 nodes in 50 groups
+    Purchase,
     /// The engine alone, with no API server
     Engine,
     /// Stranded capacity in a fleet of partitioned GPUs, against first fit
@@ -111,6 +114,7 @@ pub async fn run(args: Args) -> Result<()> {
             Benchmark::Backlog => backlog::run(&args).await?,
             Benchmark::Step => scalers::step().await?,
             Benchmark::Scalers => scalers::many(&args).await?,
+            Benchmark::Purchase => purchase::run(&args).await?,
             Benchmark::Mig => mig::run()?,
             Benchmark::Alibaba => alibaba::run(&args)?,
             Benchmark::Plan => plan::run(plan::Format::Json, &args)?,

@@ -17,7 +17,11 @@ impl Executor {
         let message = cause.to_string();
         self.remove(pod, cause, &message).await.map_err(anonymous)?;
         info!("evicted {} for {beneficiary}: {message}", pod.key);
-        let _ = self.record(pod, Note::preempted(&message)).await;
+        let mut note = Note::preempted(&message);
+        if let Some(reason) = node_reason(cause) {
+            (note.action, note.reason) = ("Evicting", reason);
+        }
+        let _ = self.record(pod, note).await;
         Ok(())
     }
 
@@ -28,7 +32,7 @@ impl Executor {
         if !cause.overrides_budgets() {
             self.request_eviction(&target, pod, "?dryRun=All").await?;
         }
-        self.set_disruption_target(&target, "True", message).await?;
+        self.set_disruption_target(&target, "True", cause, message).await?;
         let result = match cause.overrides_budgets() {
             true => {
                 self.write(&target, Verb::Delete, "", &delete_options(pod), is_terminating).await
@@ -37,7 +41,8 @@ impl Executor {
         };
         // Should this fail, the disruption controller clears the condition in two minutes.
         if let Err(Outcome::Refused(_)) = result {
-            let _ = self.set_disruption_target(&target, "False", "Eviction was refused").await;
+            let _ =
+                self.set_disruption_target(&target, "False", cause, "Eviction was refused").await;
         }
         result
     }
@@ -59,8 +64,14 @@ impl Executor {
         self.investigate(target, failure, is_terminating).await
     }
 
-    async fn set_disruption_target(&self, target: &Target<'_>, status: &str, why: &str) -> Step {
-        let patch = disruption_target(target, status, why);
+    async fn set_disruption_target(
+        &self,
+        target: &Target<'_>,
+        status: &str,
+        cause: Eviction,
+        why: &str,
+    ) -> Step {
+        let patch = disruption_target(target, status, cause, why);
         let is_set = |pod: &Value| {
             condition(pod, DISRUPTION_TARGET).is_some_and(|it| it["status"] == status)
         };
@@ -68,24 +79,38 @@ impl Executor {
     }
 }
 
-pub(super) fn disruption_target(target: &Target<'_>, status: &str, why: &str) -> Value {
+/// No other pod gains by these, and kube-scheduler waits for the room of a preempted one.
+fn node_reason(cause: Eviction) -> Option<&'static str> {
+    match cause {
+        Eviction::Consolidation => Some("NodeConsolidation"),
+        Eviction::Evacuation | Eviction::Interruption => Some("NodeReclaim"),
+        _ => None,
+    }
+}
+
+pub(super) fn disruption_target(
+    target: &Target<'_>,
+    status: &str,
+    cause: Eviction,
+    why: &str,
+) -> Value {
     json!({
         "metadata": {"uid": target.uid},
         "status": {"conditions": [{
             "type": DISRUPTION_TARGET,
             "status": status,
-            "reason": "PreemptionByScheduler",
+            "reason": node_reason(cause).unwrap_or("PreemptionByScheduler"),
             "message": why,
             "lastTransitionTime": now(),
         }]},
     })
 }
 
-fn delete_options(pod: &Reference) -> Value {
+pub(super) fn delete_options(pod: &Reference) -> Value {
     json!({"preconditions": {"uid": pod.uid}})
 }
 
-fn is_terminating(pod: &Value) -> bool {
+pub(super) fn is_terminating(pod: &Value) -> bool {
     !pod["metadata"]["deletionTimestamp"].is_null()
 }
 

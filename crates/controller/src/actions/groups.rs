@@ -51,7 +51,12 @@ impl Executor {
     pub(super) async fn report_disruption(&self, kind: GroupKind, group: &Reference) -> Step {
         let resource = self.served.get(Kind::Group(kind)).ok_or(Outcome::Gone)?;
         let target = Target::new("write a PodGroup's status", resource, group);
-        let patch = disruption_target(&target, "True", "The group is being preempted as a whole");
+        let patch = disruption_target(
+            &target,
+            "True",
+            windlass_core::Eviction::Preemption,
+            "The group is being preempted as a whole",
+        );
         let is_set = |group: &Value| condition(group, DISRUPTION_TARGET).is_some();
         self.write(&target, Verb::StrategicPatch, "/status", &patch, is_set).await
     }

@@ -7,6 +7,7 @@ mod events;
 mod evictions;
 mod groups;
 mod health;
+mod nodes;
 mod pods;
 mod queues;
 mod resizes;
@@ -24,6 +25,7 @@ use windlass_core::{Action, Outcome, Reference};
 pub(crate) use self::events::{Note, Reporter};
 use crate::discovery::Served;
 use crate::fence::Fence;
+use crate::nodes::Keepers;
 use crate::resource::Resource;
 use crate::server::{Failure, Server, Verb};
 
@@ -33,6 +35,7 @@ pub(crate) struct Executor {
     pub served: Arc<Served>,
     pub translator: Translator,
     pub reporter: Reporter,
+    pub keepers: Keepers,
 }
 
 /// An action that stops early, with `?`, stops with its outcome.
@@ -104,7 +107,7 @@ impl Executor {
             Action::RecordHealth { node, from, to } => {
                 Box::pin(self.record_health(node, from, to)).await
             }
-            Action::Nodes(_) => Err(Outcome::Refused("node groups are not served".into())),
+            Action::Nodes(action) => return Box::pin(self.act_on_nodes(action)).await,
             Action::Notify { pod, notice } => self.notify(pod, notice).await,
         };
         step.err().unwrap_or(Outcome::Done)
@@ -181,7 +184,7 @@ impl Executor {
     }
 }
 
-fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
+pub(crate) fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
     object["status"]["conditions"].as_array()?.iter().find(|it| it["type"] == kind)
 }
 

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 use tracing::debug;
 use windlass_api::keys::{CHARGED_TO, annotations};
@@ -34,9 +36,12 @@ impl Executor {
         Ok(())
     }
 
-    /// Through `status`, which takes annotations too, so that we need no right to change a spec.
     pub(super) async fn mark(&self, pod: &Reference, marks: Marks) -> Step {
-        let wanted = annotations(marks);
+        self.annotate(pod, annotations(marks)).await
+    }
+
+    /// Through `status`, which takes annotations too, so that we need no right to change a spec.
+    pub(super) async fn annotate(&self, pod: &Reference, wanted: BTreeMap<&str, String>) -> Step {
         let patch = json!({"metadata": {"uid": pod.uid, "annotations": wanted}});
         let is_marked = |pod: &Value| {
             wanted.iter().all(|(key, value)| pod["metadata"]["annotations"][key] == *value)

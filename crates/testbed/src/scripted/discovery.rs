@@ -64,6 +64,7 @@ impl Default for Catalogue {
     fn default() -> Self {
         Self(vec![
             checked::<core::v1::Pod>(),
+            unchecked::<core::v1::PodTemplate>(),
             checked::<coordination::v1::Lease>(),
             checked::<events::v1::Event>(),
             checked::<v1beta1::PodGroup>(),

@@ -31,6 +31,7 @@ impl Store {
             ("update" | "patch", None | Some("status")) => {
                 change(&mut object, request, subresource.is_some())?
             }
+            ("patch", Some("scale")) => change(&mut object, request, false)?,
             _ => return Err(Refusal::new(405, "the scripted server does not support this")),
         }
         validate(&object, kind.normalise)?;

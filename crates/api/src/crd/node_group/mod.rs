@@ -182,6 +182,12 @@ impl NodeGroupSpec {
         if let Some(provider) = &self.provider {
             provider.validate().map_err(|cause| format!("spec.provider.{cause}"))?;
         }
+        let is_foreign = matches!(self.provider, Some(Provider::ProvisioningRequest(_)));
+        if is_foreign && self.selector.as_ref().is_none_or(|it| it.match_expressions.is_some()) {
+            return Err("spec.selector must name the nodes of a provisioningRequest group, with \
+                        matchLabels alone"
+                .into());
+        }
         let template = self.template.as_ref().map(Template::translate).transpose();
         Ok(model::NodeGroupTerms {
             min_nodes: count("minNodes", self.min_nodes)?,
@@ -202,7 +208,7 @@ impl NodeGroupSpec {
             lifetime: span("lifetime", &self.lifetime, 1)?,
             notice: span("notice", &self.notice, 0)?,
             paused: self.paused.unwrap_or(false),
-            grows_only: false,
+            grows_only: is_foreign,
         })
     }
 

@@ -7,6 +7,7 @@ mod election;
 mod faults;
 mod groups;
 mod native;
+mod nodes;
 mod peers;
 mod preemption;
 mod queues;
