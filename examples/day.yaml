@@ -130,7 +130,18 @@ spec:
     spec:
       nodeSelector: {pool: l4}
       containers:
-        - {name: main, image: chat, resources: {limits: {nvidia.com/gpu: 1, cpu: 8, memory: 40Gi}}}
+        - name: main
+          image: chat
+          readinessProbe: {httpGet: {path: /health, port: 8000}}
+          resources: {limits: {nvidia.com/gpu: 1, cpu: 8, memory: 40Gi}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: chat
+spec:
+  maxUnavailable: 25%
+  selector: {matchLabels: {app: chat}}
 ---
 apiVersion: windlass.dev/v1alpha1
 kind: WorkloadScaler
@@ -153,7 +164,18 @@ spec:
     spec:
       priorityClassName: serving
       containers:
-        - {name: main, image: chat-large, resources: {limits: {nvidia.com/gpu: 4, cpu: 32, memory: 320Gi}}}
+        - name: main
+          image: chat-large
+          readinessProbe: {httpGet: {path: /health, port: 8000}}
+          resources: {limits: {nvidia.com/gpu: 4, cpu: 32, memory: 320Gi}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: chat-large
+spec:
+  maxUnavailable: 25%
+  selector: {matchLabels: {app: chat-large}}
 ---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler

@@ -81,6 +81,19 @@ pub fn sources() -> Vec<Source> {
 }
 
 impl Source {
+    pub fn optional(
+        group: &'static str,
+        versions: &'static [&'static str],
+        name: &'static str,
+        plural: &'static str,
+    ) -> Self {
+        Self { group, versions, name, plural, is_required: false, trim: whole }
+    }
+
+    pub fn api_version(&self, version: &str) -> String {
+        format!("{}/{version}", self.group).trim_start_matches('/').into()
+    }
+
     /// `None` for a ReplicaSet that its Deployment stands for.
     pub fn redact(&self, version: &str, object: &Value) -> serde_json::Result<Option<Value>> {
         let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
@@ -96,7 +109,7 @@ impl Source {
                 .filter_map(|it| it.pointer_mut("/opaque/parameters"))
                 .for_each(|it| *it = json!({}));
         }
-        kept["apiVersion"] = format!("{}/{version}", self.group).trim_start_matches('/').into();
+        kept["apiVersion"] = self.api_version(version).into();
         kept["kind"] = self.name.into();
         Ok(Some(kept))
     }

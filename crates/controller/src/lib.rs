@@ -39,5 +39,5 @@ pub use permissions::Permission;
 pub use read::{read_cluster, read_sources};
 pub use run::{Controller, Options, run};
 pub use sizing::{Sizing, Webhook};
-pub use snapshot::read_snapshot;
+pub use snapshot::{read_documents, read_snapshot};
 pub use windlass_api::wire::is_object_name;

@@ -109,7 +109,7 @@ pub async fn read_sources(
 }
 
 /// They are in a ConfigMap beside the Service that provides a metrics API.
-async fn read_adapter_rules(server: &Server) -> Result<Vec<Document>, Failure> {
+pub(crate) async fn read_adapter_rules(server: &Server) -> Result<Vec<Document>, Failure> {
     let mut namespaces = std::collections::BTreeSet::new();
     let services = Resource::v1("apiregistration.k8s.io", "apiservices").collection_path("");
     for service in server.get::<List>(&services).await?.items.unwrap_or_default() {

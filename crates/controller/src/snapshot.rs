@@ -1,6 +1,9 @@
+use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 use tracing::warn;
+use windlass_api::manifest::Document;
 use windlass_api::snapshot::{Source, sources};
+use windlass_core::object::Key;
 
 use crate::discovery::Discovery;
 use crate::list::raw_page;
@@ -8,21 +11,94 @@ use crate::resource::Resource;
 use crate::server::{Failure, Server};
 use crate::{Connection, Error, Permission};
 
+/// What else `check` looks at.
+const AUTOSCALERS_KINDS: [(&str, &[&str], &str, &str); 4] = [
+    ("cluster.x-k8s.io", &["v1beta2", "v1beta1"], "MachineDeployment", "machinedeployments"),
+    ("cluster.x-k8s.io", &["v1beta2", "v1beta1"], "MachinePool", "machinepools"),
+    ("keda.sh", &["v1alpha1"], "ScaledObject", "scaledobjects"),
+    ("monitoring.coreos.com", &["v1"], "PrometheusRule", "prometheusrules"),
+];
+const SYSTEM_MAPS: [&str; 3] = ["kubeadm-config", "kubelet-config", "cluster-autoscaler-status"];
+
 /// Lists every kind that manifests may hold, redacted. As text they take a tenth of the memory.
 pub async fn read_snapshot(connection: &Connection) -> Result<Vec<Box<RawValue>>, Error> {
+    let redact = |source: &Source, version: &str, object: Value| {
+        let redacted = source.redact(version, &object).inspect_err(|cause| {
+            warn!("leaving out {} {}: {cause}", source.name, object["metadata"]["name"]);
+        });
+        to_raw_value(&redacted.ok()??).ok()
+    };
+    let (objects, forbidden) = list_all(&connection.open().await?, &sources(), redact).await?;
+    forbidden.iter().for_each(|kind| warn!("not allowed to list {kind}, so the snapshot has none"));
+    Ok(objects)
+}
+
+/// All that `check` looks at, and what of it may not be read.
+pub async fn read_documents(
+    connection: &Connection,
+) -> Result<(Vec<Document>, Vec<String>), Error> {
     let server = &connection.open().await?;
+    let others = AUTOSCALERS_KINDS
+        .map(|(group, versions, name, plural)| Source::optional(group, versions, name, plural));
+    let keep = |source: &Source, version: &str, mut object: Value| {
+        // Pods are most of a cluster, and only the control plane's commands are of interest.
+        match source.name {
+            "Pod" if object["metadata"]["namespace"] != "kube-system" => {
+                object = source.redact(version, &object).ok()??
+            }
+            _ => drop(object["metadata"].as_object_mut()?.remove("managedFields")),
+        }
+        Some(Document::served(
+            &server.url,
+            &source.api_version(version),
+            source.name,
+            &object.to_string(),
+        ))
+    };
+    let kinds: Vec<_> = sources().into_iter().chain(others).collect();
+    let (mut documents, mut forbidden) = list_all(server, &kinds, keep).await?;
+    for name in SYSTEM_MAPS {
+        let path = Resource::v1("", "configmaps").path(&Key::new("kube-system", name));
+        match server.find::<Value>(&path).await {
+            Ok(map) => documents.extend(
+                map.map(|it| Document::served(&server.url, "v1", "ConfigMap", &it.to_string())),
+            ),
+            Err(failure) if failure.code() == Some(403) => {
+                forbidden.push("kube-system's configmaps".into())
+            }
+            Err(failure) => return Err(server.fatal(format!("read the ConfigMap {name}"), failure)),
+        }
+    }
+    match crate::read::read_adapter_rules(server).await {
+        Ok(rules) => documents.extend(rules),
+        Err(failure) if failure.code() == Some(403) => {
+            forbidden.push("prometheus-adapter's rules".into())
+        }
+        Err(failure) => warn!("cannot look for prometheus-adapter's rules: {failure}"),
+    }
+    Ok((documents, forbidden))
+}
+
+/// Also returns the kinds that may not be listed, and can be done without.
+async fn list_all<T>(
+    server: &Server,
+    kinds: &[Source],
+    keep: impl Fn(&Source, &str, Value) -> Option<T>,
+) -> Result<(Vec<T>, Vec<String>), Error> {
     let discovery = Discovery::new(server);
-    let (mut objects, mut missing) = (Vec::new(), Vec::new());
-    for source @ Source { group, plural, .. } in &sources() {
+    let (mut objects, mut forbidden, mut missing) = (Vec::new(), Vec::new(), Vec::new());
+    for source @ Source { group, plural, .. } in kinds {
         for version in source.versions {
             let resource = Resource { group, version, plural };
             let read = match group.is_empty() {
                 true => Ok(true),
                 false => discovery.serves(resource).await,
             };
+            let keep =
+                |item: &RawValue| keep(source, version, serde_json::from_str(item.get()).ok()?);
             let read = match read {
                 Ok(false) => continue,
-                Ok(true) => read_all(server, source, resource, &mut objects).await,
+                Ok(true) => list_pages(server, resource, keep, &mut objects).await,
                 Err(failure) => Err(failure),
             };
             match read {
@@ -30,34 +106,27 @@ pub async fn read_snapshot(connection: &Connection) -> Result<Vec<Box<RawValue>>
                     return Err(server.fatal(format!("list {resource}"), failure));
                 }
                 Err(_) if source.is_required => missing.push(Permission::new("list", resource)),
-                Err(_) => warn!("not allowed to list {resource}, so the snapshot has none"),
+                Err(_) => forbidden.push(resource.to_string()),
                 Ok(()) => {}
             }
             break;
         }
     }
     match missing.is_empty() {
-        true => Ok(objects),
+        true => Ok((objects, forbidden)),
         false => Err(Error::Forbidden { url: server.url.to_string(), missing }),
     }
 }
 
-async fn read_all(
+async fn list_pages<T>(
     server: &Server,
-    source: &Source,
     resource: Resource,
-    objects: &mut Vec<Box<RawValue>>,
+    keep: impl Fn(&RawValue) -> Option<T>,
+    objects: &mut Vec<T>,
 ) -> Result<(), Failure> {
-    let redact = |item: &RawValue| {
-        let object = serde_json::from_str(item.get()).ok()?;
-        let redacted = source.redact(resource.version, &object).inspect_err(|cause| {
-            warn!("leaving out {} {}: {cause}", source.name, object["metadata"]["name"]);
-        });
-        to_raw_value(&redacted.ok()??).ok()
-    };
     let mut next = None;
     loop {
-        let mut page = raw_page(server, &resource.collection_path(""), next, redact).await?;
+        let mut page = raw_page(server, &resource.collection_path(""), next, &keep).await?;
         objects.append(&mut page.objects);
         next = page.next;
         if next.is_none() {

@@ -152,6 +152,15 @@ pub fn for_objects(objects: Vec<Object>, now: Time) -> Plan {
     }
 }
 
+/// Every gang, and those that nothing would ever start, each with why.
+pub fn prospects(
+    objects: Vec<Object>,
+    now: Time,
+) -> (Vec<windlass_core::GangSummary>, Vec<(Key, Wait)>) {
+    let mut engine = Driver::new(objects, now).engine;
+    (engine.gang_summaries(), engine.hopeless_gangs())
+}
+
 struct Driver {
     engine: Engine,
     now: Time,

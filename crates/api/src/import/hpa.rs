@@ -84,6 +84,23 @@ fn add_sources(spec: &mut ScalerSpec, rules: &Rules, origin: &str, out: &mut Imp
     spec.sources = super::unless_empty(sources);
 }
 
+/// Whether a metric's name or query speaks of a latency.
+pub fn is_latency(text: &str) -> bool {
+    const WORDS: [&str; 7] = [
+        "latency",
+        "first_token",
+        "ttft",
+        "queue_time",
+        "queue_duration",
+        "per_output_token",
+        "request_duration",
+    ];
+    // A histogram's count is of requests.
+    let names = text.split(|c: char| !c.is_alphanumeric() && !"_:".contains(c));
+    let mut names = names.filter(|name| !name.contains("_count")).map(str::to_lowercase);
+    names.any(|name| WORDS.iter().any(|word| name.contains(word)))
+}
+
 /// Latency is not proportional to load, so the HPA's formula swings on it.
 fn propose_inference(metric: &NamedMetric, spec: &ScalerSpec) -> Option<String> {
     let name = &metric.metric.name;
@@ -92,9 +109,7 @@ fn propose_inference(metric: &NamedMetric, spec: &ScalerSpec) -> Option<String> 
     let text = format!("{name} {query}").to_lowercase();
     let mentions = |words: &[&str]| words.iter().any(|word| text.contains(word));
     let is_first_token = mentions(&["first_token", "ttft"]);
-    if !is_first_token
-        && !mentions(&["latency", "queue_time", "queue_duration", "per_output_token"])
-    {
+    if !is_latency(&text) {
         return None;
     }
     let servers =

@@ -92,6 +92,16 @@ pub fn read_documents(paths: &[PathBuf]) -> Result<Vec<Document>, Error> {
     Ok(gather(Collector::new(&Options::default()).undecoded(), split)?.own)
 }
 
+/// As [`read`], for documents that have been read already.
+pub fn collect(
+    documents: impl Iterator<Item = Document>,
+    options: &Options,
+) -> Result<Manifests, Error> {
+    let mut collector = Collector::new(options);
+    documents.map(Piece::Whole).try_for_each(|piece| collector.add(piece))?;
+    collector.finish()
+}
+
 /// `name` stands for the file in messages.
 pub fn read_text(name: &str, text: &str, options: &Options) -> Result<Manifests, Error> {
     gather(Collector::new(options), |pieces| split(name, text.as_bytes(), pieces))

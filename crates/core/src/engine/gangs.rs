@@ -108,6 +108,10 @@ impl Gangs {
         self.ids.values().map(|id| &self[*id])
     }
 
+    pub fn ids(&self) -> impl Iterator<Item = GangId> {
+        self.ids.values().copied()
+    }
+
     pub fn has_members(&self, kind: GroupKind, key: &Key) -> bool {
         !self.declared_by(kind, &key.namespace, Some(&key.name)).is_empty()
     }

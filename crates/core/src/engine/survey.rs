@@ -17,7 +17,7 @@ use crate::{Change, Constraint, Explanation, GangSummary, QueueSummary, Time, Wa
 
 impl Engine {
     /// Takes in every event so far, and decides nothing.
-    fn survey(&mut self) {
+    pub(super) fn survey(&mut self) {
         self.regroup();
         self.muster();
         self.review_health();

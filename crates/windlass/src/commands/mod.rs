@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod check;
 mod completions;
 mod crds;
 mod explain;
@@ -30,6 +31,8 @@ pub enum Command {
     Explain(explain::Args),
     /// Show queues, gangs and device pools, or the devices that a pod holds
     Status(status::Args),
+    /// Find autoscaling and scheduling mistakes, and what breaks on upgrade to Kubernetes 1.37
+    Check(check::Args),
     /// Print the live cluster as redacted manifests, for plan and simulate
     Snapshot,
     /// Print our Queues from Kueue's, Volcano's or KAI's, and v1alpha2 groups for Kubernetes 1.37
@@ -48,6 +51,7 @@ impl Command {
             Self::Simulate(args) => simulate::run(args, global),
             Self::Explain(args) => explain::run(args, global),
             Self::Status(args) => status::run(args, global),
+            Self::Check(args) => check::run(args, global),
             Self::Import(args) => import::run(args, global),
             Self::Crds => crds::run(global),
             Self::Snapshot => snapshot::run(global),

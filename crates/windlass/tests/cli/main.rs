@@ -1,5 +1,6 @@
 //! The built binary on files, with no cluster.
 
+mod check;
 mod declared;
 mod devices;
 mod health;

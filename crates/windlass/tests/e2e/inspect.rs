@@ -44,3 +44,31 @@ async fn explain_and_status_foretell_and_then_describe_what_run_does() -> Result
     plane.patch(&queue, json!({"spec": allowing("8")})).await?;
     plane.wait_bound("b-", 4).await.map(drop)
 }
+
+#[tokio::test]
+async fn check_reads_a_live_cluster_and_says_what_it_cannot_see() -> Result<()> {
+    let plane = ControlPlane::start().await?;
+    plane.create([nodes(2, 4), gang("fits", 8, 1)].concat()).await?;
+    let clean = inspect(&plane, &["check"])?;
+    assert!(clean["notChecked"][0]["what"].as_str().unwrap().contains("kube-apiserver"), "{clean}");
+
+    let gates = "{kind: KubeletConfiguration, featureGates: {GangScheduling: true}}";
+    let kubelets = object("v1", "ConfigMap", "kubelet-config").namespace("kube-system");
+    plane
+        .create(
+            [vec![kubelets.with(json!({"data": {"kubelet": gates}}))], gang("huge", 9, 1)].concat(),
+        )
+        .await?;
+    let mut command = Command::new(BINARY);
+    let output =
+        command.args(["check", "-o", "json", "--kubeconfig"]).arg(plane.kubeconfig()).output()?;
+    let report: Value = serde_json::from_slice(&output.stdout)?;
+    let found: Vec<_> =
+        report["findings"].as_array().unwrap().iter().map(|it| it["id"].clone()).collect();
+    assert_eq!(
+        (output.status.code(), found),
+        (Some(1), vec![json!("removed-gate"), json!("gang-never-fits")])
+    );
+    assert!(report["findings"][0]["file"].is_null());
+    Ok(())
+}

@@ -6,6 +6,7 @@ mod errands;
 mod market;
 mod muster;
 mod promises;
+mod prospects;
 mod reclaims;
 mod release;
 mod spot;
