@@ -15,6 +15,8 @@ const PROBE: f64 = 1.5;
 const LEAST_SHARE: f64 = 1.0 / 3.0;
 /// A queue counts as at most this many times the running requests.
 const DEEPEST: f64 = 3.0;
+/// A moving mean never quite reaches zero, and any load at all keeps a replica.
+const IDLE: f64 = 0.01;
 /// The spans of moving means, in seconds.
 const SMOOTHING: f64 = 10.0;
 const LEARNING: f64 = 120.0;
@@ -123,6 +125,7 @@ impl Capacity {
 
         // A step counts at once, as far as it stands out from the noise of random arrivals.
         let running = running.max(fleet.running - 3.0 * fleet.running.sqrt());
+        let running = if running < IDLE { 0.0 } else { running };
         let (arriving, backlog) = waiting(&fleet, growth, lead);
         let unit = self.unit();
         let mut replicas = (running + arriving + backlog) / unit;

@@ -20,19 +20,22 @@ const ROUNDING: f64 = 1e-6;
 struct Tally {
     /// The most replicas that any needs, and its index; `None` is the model servers.
     largest: Option<(f64, Option<usize>)>,
-    /// The most demand that any measures, in the unit of the first.
+    /// The most demand that any measures, in the unit of the last that needs no pods, or else of
+    /// the first.
     demand: Option<Demand>,
     failure: Option<(Option<usize>, MetricProblem)>,
     /// One has failed outright, so `demand` may be too low or in another unit.
     has_gap: bool,
+    /// No pod works, so metrics of pods have nothing to measure.
+    is_asleep: bool,
 }
 
 impl Tally {
-    fn add(&mut self, source: Option<usize>, load: Result<Load, MetricProblem>) {
+    fn add(&mut self, source: Option<usize>, needs_pods: bool, load: Result<Load, MetricProblem>) {
         let load = match load {
             Ok(load) => load,
             Err(problem) => {
-                self.has_gap = true;
+                self.has_gap |= !(needs_pods && self.is_asleep);
                 self.failure.get_or_insert((source, problem));
                 return;
             }
@@ -46,6 +49,7 @@ impl Tally {
         if let Some(demand) = load.demand {
             let most = self.demand.get_or_insert(demand);
             most.replicas = most.replicas.max(demand.replicas);
+            most.unit = if needs_pods { most.unit } else { demand.unit };
         }
     }
 }
@@ -81,7 +85,7 @@ pub(super) fn propose(
                 // The measured headroom takes the place of the default tolerance for shrinking.
                 Some(planned) => tolerate(present, seen.replicas, &(1.0..=1.0 + up)).max(planned),
             };
-            proposal.max(is_waking(seen).into())
+            proposal.max((tally.is_asleep && is_waking(seen)).into())
         }
     });
     let proposal = proposal.filter(|count| tally.failure.is_none() || *count >= seen.replicas);
@@ -102,7 +106,8 @@ fn tally(
     tolerated: &RangeInclusive<f64>,
     decision: &mut Decision,
 ) -> Tally {
-    let mut tally = Tally::default();
+    let is_asleep = !seen.pods.iter().any(|pod| pod.has_worked());
+    let mut tally = Tally { is_asleep, ..Tally::default() };
     let whole = |replicas: u32| Load { replicas: replicas.into(), ..Load::default() };
     if let Some(settings) = &spec.inference {
         let load = learned.capacity.measure(settings, seen, learned.startups.lead());
@@ -112,7 +117,7 @@ fn tally(
                 Load { replicas: tolerate(load.replicas, seen.replicas, tolerated).into(), ..load }
             }
         });
-        tally.add(None, load);
+        tally.add(None, true, load);
     }
     for (index, metric) in spec.metrics.iter().enumerate() {
         let measured =
@@ -122,7 +127,7 @@ fn tally(
                     .map(|(replicas, value)| (whole(replicas), value)),
             });
         decision.metrics[index] = measured.as_ref().ok().map(|(_, value)| *value);
-        tally.add(Some(index), measured.map(|(load, _)| load));
+        tally.add(Some(index), metric.kind.is_per_pod(), measured.map(|(load, _)| load));
     }
     tally
 }
@@ -179,5 +184,5 @@ fn look_ahead(
 fn is_waking(seen: &Observation) -> bool {
     let is_on_its_way = seen.status_replicas < seen.replicas
         || seen.pods.iter().any(|pod| pod.is_starting(seen.now));
-    seen.replicas > 0 && is_on_its_way && !seen.pods.iter().any(|pod| pod.has_worked())
+    seen.replicas > 0 && is_on_its_way
 }

@@ -110,3 +110,28 @@ fn a_server_that_does_not_answer_holds_the_count() {
         assert!(service.has_reason("FailedGetInferenceMetric"));
     }
 }
+
+#[test]
+fn an_idle_server_sleeps_and_its_daily_pattern_wakes_it() {
+    let mut service = Service { cadence: 60, ..servers(1) };
+    (service.spec.min_replicas, service.spec.metrics) = (0, on_load(Mode::Predictive).metrics);
+    let mut run = |seconds: u64| {
+        for _ in 0..seconds / 60 {
+            let is_day = (0..8 * HOUR).contains(&(service.seconds % DAY));
+            let running = if is_day { 20.0 } else { 0.0 };
+            let serving = Serving {
+                at: service.now(),
+                running: running / service.ready().max(1) as f64,
+                ..Serving::default()
+            };
+            for pod in &mut service.pods {
+                pod.serving = pod.readiness.filter(|it| it.ready).map(|_| serving);
+            }
+            service.load(running);
+        }
+        service.ready()
+    };
+    assert_eq!(run(8 * HOUR + 20 * MINUTE), 0);
+    assert_eq!(run(4 * DAY + 15 * HOUR), 0);
+    assert!(run(40 * MINUTE) > 0);
+}

@@ -39,22 +39,23 @@ pub fn section(results: &Results, axis: TimeAxis) -> Markup {
         (chart::legend(&KEYS))
         @for &place in charted.iter().take(MOST_CHARTS) {
             @let (name, top) = (&all[place].name, top(place));
-            figure {
-                figcaption { (name) ", in replicas" }
-                @for (figures, run) in results.each_run() {
-                    @let service = &figures.services[place..=place];
-                    p.muted {
-                        b { (figures.scheduler.title()) } ": "
-                        (amount(service[0].replica_hours)) " replica-hours"
-                        @if let Some(shortfall) = services::shortfall(service) { " · shortfall " (shortfall) }
-                        @if let Some(latency) = services::worst_latency(service) { " · p95 latency " (latency) }
+            @for (figures, run) in results.each_run() {
+                @let service = &figures.services[place..=place];
+                figure {
+                    figcaption {
+                        (name) " under " (figures.scheduler.title())
+                        span.muted {
+                            " · " (amount(service[0].replica_hours)) " replica-hours"
+                            @if let Some(shortfall) = services::shortfall(service) { " · shortfall " (shortfall) }
+                            @if let Some(latency) = services::worst_latency(service) { " · p95 latency " (latency) }
+                        }
                     }
                     (chart::areas(&format!("Demand and capacity of {name}"), &series(run, place), top, axis, Height::Full))
+                    (axis.labels())
                 }
-                (axis.labels())
             }
         }
         @if all.len() > MOST_CHARTS { p.muted { "And " (all.len() - MOST_CHARTS) " services with less demand." } }
     };
-    html! { @if !all.is_empty() { (page::section("services", "Demand and capacity", body)) } }
+    html! { @if !all.is_empty() { (page::section("services", "Demand and capacity, in replicas", body)) } }
 }
