@@ -1,9 +1,10 @@
-# What `windlass run --admit` needs beyond rbac.yaml. Keep only the rule for the peer you replace.
+# Written by `cargo xtask generate` from helm/windlass/rules, for installing without Helm.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: windlass-admit
 rules:
+  # What --admit needs. Keep only the rule for the peer that you replace.
   - apiGroups: [batch] # --admit kueue
     resources: [jobs]
     verbs: [patch]

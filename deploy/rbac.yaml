@@ -1,4 +1,4 @@
-# The least that `windlass run` needs. It checks these at start and names any that are missing.
+# Written by `cargo xtask generate` from helm/windlass/rules, for installing without Helm.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -8,8 +8,175 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: windlass-declarations
+rules:
+  # Workloads and other projects' groups. Windlass starts without any of these rules, and warns.
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.run.ai]
+    resources: [podgroups]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduler.grove.io]
+    resources: [podgangs]
+    verbs: [get, list, watch]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [get, list, watch]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets]
+    verbs: [get, list, watch]
+  - apiGroups: [kubeflow.org]
+    resources: [mpijobs, pytorchjobs]
+    verbs: [get, list, watch]
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [trainjobs]
+    verbs: [get, list, watch]
+  - apiGroups: [ray.io]
+    resources: [rayclusters]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: windlass-nodes
+rules:
+  # Node groups. Windlass schedules without these rules; drop those of providers that you do not use.
+  - apiGroups: [windlass.dev]
+    resources: [nodegroups]
+    verbs: [get, list, watch]
+  - apiGroups: [windlass.dev]
+    resources: [nodegroups/status]
+    verbs: [update]
+  - apiGroups: [windlass.dev]
+    resources: [nodepolicies]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
+  # Cluster API.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinedeployments, machinepools]
+    verbs: [get]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinedeployments/scale, machinepools/scale]
+    verbs: [patch]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines]
+    verbs: [list, watch, patch, delete]
+  # The capacity of a machine template, whose kind depends on the infrastructure provider.
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: ["*"]
+    verbs: [get]
+  # Whether Cluster Autoscaler is running too.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [get]
+  # ProvisioningRequest.
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [list, create, delete]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [create, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: windlass-replicas
+rules:
+  # WorkloadScalers. Windlass starts without these rules; a scaler then says what it lacks.
+  - apiGroups: [windlass.dev]
+    resources: [workloadscalers]
+    verbs: [list, watch]
+  - apiGroups: [windlass.dev]
+    resources: [workloadscalers/status]
+    verbs: [patch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [keda.sh]
+    resources: [scaledobjects]
+    verbs: [list, watch]
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [custom.metrics.k8s.io, external.metrics.k8s.io]
+    resources: ["*"]
+    verbs: [get, list]
+  # Each kind in --scale-targets needs such a pair.
+  - apiGroups: ["apps"]
+    resources: [deployments]
+    verbs: [get]
+  - apiGroups: ["apps"]
+    resources: [deployments/scale]
+    verbs: [get, update]
+  - apiGroups: ["apps"]
+    resources: [statefulsets]
+    verbs: [get]
+  - apiGroups: ["apps"]
+    resources: [statefulsets/scale]
+    verbs: [get, update]
+  - apiGroups: ["apps"]
+    resources: [replicasets]
+    verbs: [get]
+  - apiGroups: ["apps"]
+    resources: [replicasets/scale]
+    verbs: [get, update]
+  - apiGroups: ["leaderworkerset.x-k8s.io"]
+    resources: [leaderworkersets]
+    verbs: [get]
+  - apiGroups: ["leaderworkerset.x-k8s.io"]
+    resources: [leaderworkersets/scale]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: windlass-sizing
+rules:
+  # VerticalPodAutoscalers. Windlass starts without these rules, and then sizes no pod.
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers/status]
+    verbs: [patch]
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalercheckpoints]
+    verbs: [get, list, create, update]
+  - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [limitranges, resourcequotas]
+    verbs: [list, watch]
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
+  # A resource on whose utilization replicas are scaled is left alone.
+  - apiGroups: [autoscaling, windlass.dev]
+    resources: [horizontalpodautoscalers, workloadscalers]
+    verbs: [list]
+  # This Lease shows that the stock updater runs.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [vpa-admission-controller]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: windlass
 rules:
+  # Windlass checks these at start, and names any that are missing.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list, watch]
@@ -18,16 +185,13 @@ rules:
     verbs: [get, list, watch, patch] # patch is for the annotations that quarantine devices
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, delete] # delete is for preemption
+    verbs: [get, delete] # delete is for preemption
   - apiGroups: [""]
     resources: [pods/binding, pods/eviction]
     verbs: [create]
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
-  - apiGroups: [events.k8s.io]
-    resources: [events]
-    verbs: [create]
   # Gangs. The PodGroup rules do nothing until the cluster has that kind.
   - apiGroups: [batch]
     resources: [jobs]
@@ -69,94 +233,10 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: windlass
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: windlass}
-subjects:
-  - {kind: ServiceAccount, name: windlass, namespace: kube-system}
----
-# Workloads and other projects' groups. Windlass starts without any of these rules, and warns.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: windlass-declarations
-rules:
-  - apiGroups: [apps]
-    resources: [deployments, statefulsets]
-    verbs: [get, list, watch]
-  - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.run.ai]
-    resources: [podgroups]
-    verbs: [get, list, watch]
-  - apiGroups: [scheduler.grove.io]
-    resources: [podgangs]
-    verbs: [get, list, watch]
-  - apiGroups: [jobset.x-k8s.io]
-    resources: [jobsets]
-    verbs: [get, list, watch]
-  - apiGroups: [leaderworkerset.x-k8s.io]
-    resources: [leaderworkersets]
-    verbs: [get, list, watch]
-  - apiGroups: [kubeflow.org]
-    resources: [mpijobs, pytorchjobs]
-    verbs: [get, list, watch]
-  - apiGroups: [trainer.kubeflow.org]
-    resources: [trainjobs]
-    verbs: [get, list, watch]
-  - apiGroups: [ray.io]
-    resources: [rayclusters]
-    verbs: [get, list, watch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
   name: windlass-declarations
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: windlass-declarations}
 subjects:
   - {kind: ServiceAccount, name: windlass, namespace: kube-system}
----
-# Node groups. Windlass schedules without these rules; drop those of providers that you do not use.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: windlass-nodes
-rules:
-  - apiGroups: [windlass.dev]
-    resources: [nodegroups]
-    verbs: [get, list, watch]
-  - apiGroups: [windlass.dev]
-    resources: [nodegroups/status]
-    verbs: [update]
-  - apiGroups: [windlass.dev]
-    resources: [nodepolicies]
-    verbs: [list, watch]
-  - apiGroups: [apps]
-    resources: [daemonsets]
-    verbs: [list, watch]
-  # Cluster API.
-  - apiGroups: [cluster.x-k8s.io]
-    resources: [machinedeployments, machinepools]
-    verbs: [get]
-  - apiGroups: [cluster.x-k8s.io]
-    resources: [machinedeployments/scale, machinepools/scale]
-    verbs: [patch]
-  - apiGroups: [cluster.x-k8s.io]
-    resources: [machines]
-    verbs: [list, watch, patch, delete]
-  # The capacity of a machine template, whose kind depends on the infrastructure provider.
-  - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: ["*"]
-    verbs: [get]
-  # Whether Cluster Autoscaler is running too.
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [cluster-autoscaler-status]
-    verbs: [get]
-  # ProvisioningRequest.
-  - apiGroups: [autoscaling.x-k8s.io]
-    resources: [provisioningrequests]
-    verbs: [list, create, delete]
-  - apiGroups: [""]
-    resources: [podtemplates]
-    verbs: [create, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -166,39 +246,13 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: windlass
 subjects:
   - {kind: ServiceAccount, name: windlass, namespace: kube-system}
 ---
-# VerticalPodAutoscalers. Windlass starts without these rules, and then sizes no pod.
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
+kind: ClusterRoleBinding
 metadata:
-  name: windlass-sizing
-rules:
-  - apiGroups: [autoscaling.k8s.io]
-    resources: [verticalpodautoscalers]
-    verbs: [list, watch]
-  - apiGroups: [autoscaling.k8s.io]
-    resources: [verticalpodautoscalers/status]
-    verbs: [patch]
-  - apiGroups: [autoscaling.k8s.io]
-    resources: [verticalpodautoscalercheckpoints]
-    verbs: [get, list, create, update]
-  - apiGroups: [""]
-    resources: [pods/resize]
-    verbs: [patch]
-  - apiGroups: [""]
-    resources: [limitranges, resourcequotas]
-    verbs: [list, watch]
-  - apiGroups: [metrics.k8s.io]
-    resources: [pods]
-    verbs: [list]
-  # A resource on whose utilization replicas are scaled is left alone.
-  - apiGroups: [autoscaling, windlass.dev]
-    resources: [horizontalpodautoscalers, workloadscalers]
-    verbs: [list]
-  # This Lease shows that the stock updater runs.
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [vpa-admission-controller]
-    verbs: [list]
+  name: windlass-replicas
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: windlass-replicas}
+subjects:
+  - {kind: ServiceAccount, name: windlass, namespace: kube-system}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -208,49 +262,11 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: windlass
 subjects:
   - {kind: ServiceAccount, name: windlass, namespace: kube-system}
 ---
-# WorkloadScalers. Windlass starts without these rules; a scaler then says what it lacks.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: windlass-replicas
-rules:
-  - apiGroups: [windlass.dev]
-    resources: [workloadscalers]
-    verbs: [list, watch]
-  - apiGroups: [windlass.dev]
-    resources: [workloadscalers/status]
-    verbs: [patch]
-  - apiGroups: [autoscaling]
-    resources: [horizontalpodautoscalers]
-    verbs: [list, watch]
-  - apiGroups: [keda.sh]
-    resources: [scaledobjects]
-    verbs: [list, watch]
-  - apiGroups: [metrics.k8s.io]
-    resources: [pods]
-    verbs: [list]
-  - apiGroups: [custom.metrics.k8s.io, external.metrics.k8s.io]
-    resources: ["*"]
-    verbs: [get, list]
-  # Each kind in --scale-targets needs such a pair.
-  - apiGroups: [apps]
-    resources: [deployments, replicasets, statefulsets]
-    verbs: [get]
-  - apiGroups: [apps]
-    resources: [deployments/scale, replicasets/scale, statefulsets/scale]
-    verbs: [get, update]
-  - apiGroups: [leaderworkerset.x-k8s.io]
-    resources: [leaderworkersets]
-    verbs: [get]
-  - apiGroups: [leaderworkerset.x-k8s.io]
-    resources: [leaderworkersets/scale]
-    verbs: [get, update]
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: windlass-replicas
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: windlass-replicas}
+  name: windlass
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: windlass}
 subjects:
   - {kind: ServiceAccount, name: windlass, namespace: kube-system}
 ---

@@ -2,7 +2,10 @@
 
 mod bench;
 mod cargo;
+mod package;
 mod sandbox;
+
+use std::process::Command;
 
 use anyhow::Result;
 use clap::Parser;
@@ -16,8 +19,14 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
     },
-    /// Test the simulator's report in Chromium, which must be installed
+    /// Test the report and the live page in Chromium, which must be installed
     Browser,
+    /// Test the alert rules with `promtool`, which must be on the PATH
+    Alerts,
+    /// Rewrite the reference pages, the scenario's schema, the chart's CRDs and deploy/rbac*.yaml
+    Generate,
+    /// Install the committed Windlass from its packages and from git, and try both
+    Package,
     /// Run Windlass on a local control plane with fake GPU nodes, until Ctrl-C
     Sandbox,
     /// Measure Windlass beside its peers
@@ -47,6 +56,25 @@ async fn main() -> Result<()> {
             "--test",
             "browser",
         ])),
+        Task::Alerts => cargo::run(
+            Command::new("promtool")
+                .args(["test", "rules", "deploy/tests/alerts.yaml"])
+                .current_dir(cargo::workspace()),
+        ),
+        Task::Generate => cargo::run(
+            cargo::command()
+                .args([
+                    "test",
+                    "--workspace",
+                    "--test=cli",
+                    "--test=sim",
+                    "--",
+                    "generated::",
+                    "schema_is_current",
+                ])
+                .env("UPDATE_SCHEMA", "1"),
+        ),
+        Task::Package => package::run().await,
         Task::Sandbox => sandbox::run().await,
         Task::Bench(args) => bench::run(args).await,
         Task::BindBlindly(args) => bench::blind::run(args).await,

@@ -24,5 +24,5 @@ pub mod workload;
 pub use duration::parse_duration;
 pub use kinds::{Decoded, KINDS, KindInfo, Malformed};
 pub use quantity::{Quantity, QuantityError};
-pub use store::Store;
+pub use store::{Store, mark_leaving};
 pub use translate::Translator;

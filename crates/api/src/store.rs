@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use windlass_core::object::{
-    DeviceClaim, Key, Kind, Name, NodeCharges, NodeSelector, NodeTerm, Object, Pod, Readiness,
-    Requirement, Selector,
+    Departure, DeviceClaim, Effect, Key, Kind, LEAVING_TAINT, Name, Node, NodeCharges,
+    NodeSelector, NodeTerm, Object, Pod, Readiness, Requirement, Selector, Taint,
 };
-use windlass_core::{Action, ClaimWrite, Event, Outcome, Time};
+use windlass_core::{Action, ClaimWrite, Event, NodeAction, Outcome, Time};
 
 use crate::keys;
 use crate::manifest::{claims, volumes};
@@ -98,6 +98,11 @@ impl Store {
                 self.described.insert(pod.key.clone(), claims.clone());
             }
             Action::WriteClaim(write) => return self.write_claim(write, echoes),
+            Action::Nodes(NodeAction::Taint { node, leaving }) => {
+                let Object::Node(mut node) = self.get(Kind::Node, &node.key)? else { return None };
+                mark_leaving(&mut node, *leaving);
+                echoes.push(Event::Applied(Object::Node(node)));
+            }
             _ => {}
         }
         Some(Outcome::Done)
@@ -146,4 +151,13 @@ impl Store {
             echoes.push(Event::Applied(Object::DeviceClaim(Box::new(claim))));
         }
     }
+}
+
+pub fn mark_leaving(node: &mut Node, leaving: Option<Departure>) {
+    node.taints.retain(|taint| &*taint.key != LEAVING_TAINT);
+    node.taints.extend(leaving.map(|departure| Taint {
+        key: LEAVING_TAINT.into(),
+        value: departure.name().into(),
+        effect: Effect::NoSchedule,
+    }));
 }

@@ -5,6 +5,7 @@
 //! engine, its watches and its writes, and nothing of it survives into the next.
 
 mod actions;
+mod cleanup;
 mod connection;
 mod context;
 mod discovery;
@@ -31,6 +32,7 @@ mod term;
 mod trouble;
 mod watch;
 
+pub use cleanup::{Cleaned, Removal, clean_up};
 pub use connection::Connection;
 pub use election::Election;
 pub use error::Error;

@@ -79,3 +79,20 @@ pub(crate) async fn raw_page<T>(
         version: metadata.resource_version.unwrap_or_default(),
     })
 }
+
+/// All objects of a kind, in every namespace.
+pub(crate) async fn every_page<T>(
+    server: &Server,
+    resource: Resource,
+    decode: impl Fn(&RawValue) -> Option<T>,
+) -> Result<Vec<T>, Failure> {
+    let (path, mut all, mut next) = (resource.collection_path(""), Vec::new(), None);
+    loop {
+        let page = raw_page(server, &path, next, &decode).await?;
+        all.extend(page.objects);
+        next = page.next;
+        if next.is_none() {
+            return Ok(all);
+        }
+    }
+}

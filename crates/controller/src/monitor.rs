@@ -10,6 +10,7 @@ use tokio::sync::mpsc::{Sender, WeakSender};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 use tracing::info;
+use windlass_api::sizing::requirements;
 use windlass_core::{Action, NodeAction, Outcome, Overview, ProviderCall};
 
 use crate::engine_thread::Input;
@@ -187,6 +188,15 @@ fn describe(action: &Action) -> Option<(Deed, &str, String)> {
         Action::Evict { pod, beneficiary, cause } => {
             (Deed::Evict, &pod.uid, format!("evict {} for {beneficiary}: {cause}", pod.key))
         }
+        Action::Resize { pod, containers, .. } => {
+            let sizes =
+                containers.iter().map(|(name, size)| format!("{name} to {}", requirements(size)));
+            (
+                Deed::Resize,
+                &pod.uid,
+                format!("resize {}: {}", pod.key, sizes.collect::<Vec<_>>().join(", ")),
+            )
+        }
         Action::Admit { kind, group } => {
             (Deed::Admit, &group.uid, format!("admit {kind} {}", group.key))
         }
@@ -222,9 +232,9 @@ impl Reported {
             self.last.retain(|_, (_, made)| now - *made < MEMORY);
             self.swept = Some(now);
         }
-        // The node, and the figures of a wait, change with every other pod.
+        // The node, and the figures of a wait or a size, change all the time.
         let gist = match deed {
-            Deed::Bind | Deed::Evict => "",
+            Deed::Bind | Deed::Evict | Deed::Resize => "",
             Deed::Wait => text.split(": ").nth(1).unwrap_or_default(),
             _ => text,
         };

@@ -7,7 +7,7 @@ use windlass_api::{Translator, import};
 use windlass_core::object::{Kind, Object};
 
 use crate::discovery::discover_all;
-use crate::list::Source;
+use crate::list::{Source, every_page};
 use crate::permissions::doing_without;
 use crate::resource::Resource;
 use crate::server::{Failure, Server};
@@ -46,13 +46,7 @@ pub async fn read_cluster(
 }
 
 async fn read_all(source: Source<'_>) -> Result<Vec<Object>, Failure> {
-    let mut page = source.page(None).await?;
-    let mut objects = page.objects;
-    while page.next.is_some() {
-        page = source.page(page.next).await?;
-        objects.append(&mut page.objects);
-    }
-    Ok(objects)
+    every_page(source.server, source.resource, |item| source.decode(item).0).await
 }
 
 /// Lists those of the kinds that the server has, as they are. There are few of each.

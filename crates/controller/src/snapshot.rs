@@ -6,9 +6,9 @@ use windlass_api::snapshot::{Source, sources};
 use windlass_core::object::Key;
 
 use crate::discovery::Discovery;
-use crate::list::raw_page;
+use crate::list::every_page;
 use crate::resource::Resource;
-use crate::server::{Failure, Server};
+use crate::server::Server;
 use crate::{Connection, Error, Permission};
 
 /// What else `check` looks at.
@@ -98,7 +98,7 @@ async fn list_all<T>(
                 |item: &RawValue| keep(source, version, serde_json::from_str(item.get()).ok()?);
             let read = match read {
                 Ok(false) => continue,
-                Ok(true) => list_pages(server, resource, keep, &mut objects).await,
+                Ok(true) => every_page(server, resource, keep).await.map(|all| objects.extend(all)),
                 Err(failure) => Err(failure),
             };
             match read {
@@ -115,22 +115,5 @@ async fn list_all<T>(
     match missing.is_empty() {
         true => Ok((objects, forbidden)),
         false => Err(Error::Forbidden { url: server.url.to_string(), missing }),
-    }
-}
-
-async fn list_pages<T>(
-    server: &Server,
-    resource: Resource,
-    keep: impl Fn(&RawValue) -> Option<T>,
-    objects: &mut Vec<T>,
-) -> Result<(), Failure> {
-    let mut next = None;
-    loop {
-        let mut page = raw_page(server, &resource.collection_path(""), next, &keep).await?;
-        objects.append(&mut page.objects);
-        next = page.next;
-        if next.is_none() {
-            return Ok(());
-        }
     }
 }

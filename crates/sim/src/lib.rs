@@ -7,7 +7,7 @@ mod history;
 mod ledger;
 pub mod plan;
 pub mod report;
-mod roster;
+pub mod roster;
 pub mod scenario;
 mod script;
 pub mod services;
@@ -29,7 +29,7 @@ use summary::{Figures, Summary};
 use world::World;
 
 /// What `simulate` runs when it is given no manifests.
-pub const BUILT_IN: &str = include_str!("../../../examples/day.yaml");
+pub const BUILT_IN: &str = include_str!("../day.yaml");
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -1,6 +1,6 @@
 //! What `plan` and the simulator both make of node groups, without a provider to ask.
 
-use windlass_core::object::{Departure, Effect, LEAVING_TAINT, Node, NodeGroup, Taint};
+use windlass_core::object::{Node, NodeGroup};
 
 pub const NODE_GROUP_LABEL: &str = "windlass.dev/node-group";
 
@@ -40,13 +40,4 @@ pub fn on_their_way(group: &NodeGroup, nodes: u32) -> u32 {
     let counted = status.ready.saturating_add(status.booting).saturating_add(status.leaving);
     let booting = counted.saturating_sub(nodes).min(status.booting);
     booting.max(ordered.saturating_sub(nodes))
-}
-
-pub fn mark_leaving(node: &mut Node, leaving: Option<Departure>) {
-    node.taints.retain(|taint| &*taint.key != LEAVING_TAINT);
-    node.taints.extend(leaving.map(|departure| Taint {
-        key: LEAVING_TAINT.into(),
-        value: departure.name().into(),
-        effect: Effect::NoSchedule,
-    }));
 }

@@ -38,12 +38,13 @@ pub async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<Option<
 pub struct Cluster {
     client: Client,
     kubeconfig: PathBuf,
+    pub(crate) windlass_kubeconfig: PathBuf,
     scratch: Scratch,
 }
 
 impl Cluster {
     pub(crate) fn new(client: Client, kubeconfig: PathBuf, scratch: Scratch) -> Self {
-        Self { client, kubeconfig, scratch }
+        Self { client, windlass_kubeconfig: kubeconfig.clone(), kubeconfig, scratch }
     }
 
     pub fn client(&self) -> Client {
@@ -52,6 +53,11 @@ impl Cluster {
 
     pub fn kubeconfig(&self) -> &Path {
         &self.kubeconfig
+    }
+
+    /// On a real server, that of an account with the chart's roles.
+    pub fn windlass_kubeconfig(&self) -> &Path {
+        &self.windlass_kubeconfig
     }
 
     /// A temporary folder that lasts as long as the cluster.

@@ -16,7 +16,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use crate::cluster::write_kubeconfig;
 use crate::objects::{Object, cluster_object};
 use crate::process::Scratch;
-use crate::{Cluster, Process, install, until};
+use crate::{Cluster, Process, account, install, until};
 
 /// Each takes about 400 MiB, and the test harness runs one test per core.
 static RUNNING: Semaphore = Semaphore::const_new(4);
@@ -120,8 +120,11 @@ impl ControlPlane {
 
         let certificate = folder.join("apiserver.crt");
         let mut tokens = String::new();
-        for (user, group) in
-            options.users.iter().map(|user| (*user, "users")).chain([("admin", "system:masters")])
+        for (user, group) in options
+            .users
+            .iter()
+            .map(|user| (*user, "users"))
+            .chain([("admin", "system:masters"), (account::USER, "system:serviceaccounts")])
         {
             let secret: [u8; 16] = rand::generate(&SystemRandom::new())
                 .map_err(|_| anyhow!("no randomness"))?
@@ -162,7 +165,10 @@ impl ControlPlane {
 
         let kubeconfig = kubeconfig_path(folder, "admin");
         let client = wait_until_ready(&kubeconfig, &mut etcd, &mut api_server).await?;
-        let cluster = Cluster::new(client, kubeconfig, scratch);
+        let windlass_kubeconfig = kubeconfig_path(folder, account::USER);
+        let mut cluster = Cluster::new(client, kubeconfig, scratch);
+        cluster.windlass_kubeconfig = windlass_kubeconfig;
+        cluster.install_account().await?;
         let etcd_client = kube::Config::new(etcd_url.parse()?).try_into()?;
         Ok(Self {
             etcd_client,
@@ -295,7 +301,7 @@ impl Deref for ControlPlane {
 }
 
 fn kubeconfig_path(folder: &Path, user: &str) -> PathBuf {
-    folder.join(format!("{user}.kubeconfig"))
+    folder.join(format!("{}.kubeconfig", user.replace(':', "-")))
 }
 
 async fn wait_until_ready(

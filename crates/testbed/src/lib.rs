@@ -16,6 +16,7 @@
 //! This crate depends on no other Windlass crate, so a bug cannot hide by being on both sides of a
 //! test.
 
+mod account;
 pub mod checker;
 mod cluster;
 mod control_plane;

@@ -13,12 +13,12 @@ use crate::{Cluster, Process};
 pub struct Windlass(Process);
 
 impl Windlass {
-    /// Runs as the administrator, without leader election.
+    /// Runs with the chart's roles, and without leader election.
     pub fn run(binary: impl AsRef<Path>, cluster: &Cluster, args: &[&str]) -> Result<Self> {
         Self::run_with(
             binary,
             cluster,
-            cluster.kubeconfig(),
+            cluster.windlass_kubeconfig(),
             &[&["--leader-elect=false"], args].concat(),
         )
     }

@@ -6,6 +6,7 @@ pub mod blind;
 mod contender;
 mod mig;
 mod nodes;
+mod operations;
 mod plan;
 mod purchase;
 mod replicas;
@@ -74,6 +75,10 @@ enum Benchmark {
     Scalers,
     /// From a complete gang to the provider call, with 1,000 nodes in 50 groups
     Purchase,
+    /// How soon a standby binds after the leader is killed or stopped
+    Takeover,
+    /// What the page and the metrics cost at 5,000 nodes
+    Page,
     /// The engine alone, with no API server
     Engine,
     /// Stranded capacity in a fleet of partitioned GPUs, against first fit
@@ -115,6 +120,8 @@ pub async fn run(args: Args) -> Result<()> {
             Benchmark::Step => scalers::step().await?,
             Benchmark::Scalers => scalers::many(&args).await?,
             Benchmark::Purchase => purchase::run(&args).await?,
+            Benchmark::Takeover => operations::takeover(&args).await?,
+            Benchmark::Page => operations::page(&args).await?,
             Benchmark::Mig => mig::run()?,
             Benchmark::Alibaba => alibaba::run(&args)?,
             Benchmark::Plan => plan::run(plan::Format::Json, &args)?,

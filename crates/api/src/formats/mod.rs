@@ -1,7 +1,7 @@
 //! Other projects' ways to declare gangs and queues, read as they are.
 //!
 //! A format is one file here and one entry in [`DECLARED`] or [`INFERRED`]. If it has objects of
-//! its own, they also get a row in [`crate::KINDS`] and a rule in `deploy/rbac.yaml`.
+//! its own, they also get a row in [`crate::KINDS`] and a rule in the chart's `rules/`.
 //!
 //! A pod that its controller creates only after others have started is never waited for: it gets
 //! a role with a template, for which room is held, or a stage of its own.

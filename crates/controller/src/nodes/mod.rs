@@ -24,6 +24,7 @@ use windlass_core::Event;
 use windlass_core::object::{Key, Kind, Name, Object};
 
 use self::cluster_api::ClusterApi;
+pub(crate) use self::cluster_api::{DELETE_MACHINE, is_our_mark};
 pub(crate) use self::keeper::Keepers;
 use self::kube_api::KubeApi;
 use self::provisioning::Provisioning;

@@ -80,8 +80,18 @@ impl Rehearsal {
             self.monitor.note(&action);
             let mut echoes = Vec::new();
             let outcome = match &action {
-                Action::Nodes(action) => Some(self.pretend_for_nodes(action, now)),
+                Action::Nodes(NodeAction::Record { version, .. }) => {
+                    Some(Outcome::Stored(version.clone()))
+                }
                 other => self.store.perform(other, now, &mut echoes),
+            };
+            // These have no echo, but the engine counts on them.
+            match action {
+                Action::Nodes(NodeAction::Call { group, .. }) => {
+                    self.remember((Kind::NodeGroup, Key::global(group)), now)
+                }
+                Action::Resize { pod, .. } => self.remember((Kind::Pod, pod.key), now),
+                _ => {}
             };
             engine.handle(now, Event::Finished(id, outcome.unwrap_or(Outcome::Gone)));
             for echo in echoes {
@@ -94,18 +104,6 @@ impl Rehearsal {
             }
         }
         reads
-    }
-
-    fn pretend_for_nodes(&mut self, action: &NodeAction, now: Time) -> Outcome {
-        match action {
-            NodeAction::Record { version, .. } => return Outcome::Stored(version.clone()),
-            NodeAction::Call { group, .. } => {
-                self.remember((Kind::NodeGroup, Key::global(group.clone())), now);
-            }
-            NodeAction::Taint { node, .. } => self.remember((Kind::Node, node.key.clone()), now),
-            _ => {}
-        }
-        Outcome::Done
     }
 
     fn remember(&mut self, identity: (Kind, Key), now: Time) {

@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 use windlass_api::{KINDS, Translator};
+use windlass_core::object::Instance;
 use windlass_core::{Overview, Settings};
 
 use super::*;
@@ -189,4 +190,43 @@ fn after_a_day_beside_another_scheduler_the_picture_is_the_clusters() {
         assert!(overview.waits.is_empty() && run.rehearsal.truth.is_empty(), "seed {seed}");
         assert!(!run.would(Deed::Evict).is_empty(), "seed {seed}");
     }
+}
+
+/// A group whose provider has `nodes`, each with eight GPUs.
+fn with_group(nodes: &[&str]) -> DryRun {
+    let mut run = DryRun::new();
+    let spec = json!({"maxNodes": 4, "template": node("", 8)["status"]});
+    run.apply("NodeGroup", json!({"metadata": {"name": "h100", "uid": "h100"}, "spec": spec}));
+    nodes.iter().for_each(|name| run.apply("Node", node(name, 8)));
+    let instance = |name: &&str| Instance {
+        id: (*name).into(),
+        node: Some((*name).into()),
+        ..Default::default()
+    };
+    let instances = nodes.iter().map(instance).collect();
+    run.tell(Event::Stocked(
+        "h100".into(),
+        Ok(Stock { size: nodes.len() as u32, instances, ..Default::default() }),
+    ));
+    run
+}
+
+#[test]
+fn nodes_that_never_come_are_reported_once_and_set_no_group_back() {
+    let mut run = with_group(&[]);
+    run.apply("Pod", pod("a", 8, "", 0));
+    assert_eq!(run.pass(HOUR * 2).node_groups[0].status.setback, None);
+    assert_eq!(run.would(Deed::Buy), ["grow node group h100 by 1 to 1"]);
+    run.delete_pod("a");
+    assert_eq!(run.pass(PRETENCE_LASTS * 2).node_groups[0].status.booting, 0);
+}
+
+#[test]
+fn a_node_that_never_goes_is_reported_once_and_can_be_used_again() {
+    let mut run = with_group(&["n0"]);
+    run.pass(HOUR * 2);
+    assert_eq!(run.would(Deed::Release), ["remove from node group h100: n0"]);
+    run.apply("Pod", pod("theirs", 4, "n0", 0));
+    let overview = run.pass(PRETENCE_LASTS * 2);
+    assert!(overview.nodes[0].is_open && overview.node_groups[0].status.ready == 1);
 }

@@ -56,6 +56,8 @@ pub struct Summary {
     pub current: u32,
     pub desired: u32,
     pub maximum: u32,
+    /// It wants more than that.
+    pub is_capped: bool,
     /// The reason and message of the condition that keeps it from scaling.
     pub problem: Option<(String, String)>,
 }

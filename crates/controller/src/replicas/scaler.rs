@@ -171,6 +171,10 @@ impl Task {
         let is_ahead = objection.is_none() && decision.expected > decision.replicas;
         let is_changed = objection.is_none() && decision.replicas != scale.replicas;
         if let Some(problem) = objection {
+            // A dry run is for comparing with the scaler that is in charge.
+            if shared.context.monitor.dry_run && decision.replicas != scale.replicas {
+                self.record(scaler, scale.replicas, decision.replicas);
+            }
             self.report.fail(ABLE, problem);
         }
         if is_changed {
@@ -253,12 +257,14 @@ impl Task {
         let status = &self.report.status;
         let [kind, name] =
             ["kind", "name"].map(|it| spec["scaleTargetRef"][it].as_str().unwrap_or_default());
+        let (limited, _, too_many) = Condition::TooManyReplicas.parts();
         let summary = Summary {
             key: self.key.clone(),
             target: format!("{kind}/{name}"),
             current: status.current_replicas.unwrap_or(0),
             desired: status.desired_replicas.unwrap_or(0),
             maximum: u32::deserialize(&spec["maxReplicas"]).unwrap_or(0),
+            is_capped: status.condition(limited).is_some_and(|it| it.reason == too_many),
             problem: status.problem().map(|it| (it.reason.clone(), it.message.clone())),
         };
         lock(&self.shared.options.summaries.0).insert(self.key.clone(), summary);

@@ -77,8 +77,8 @@ impl Engine {
             bound_pods: self.pods.iter().filter(is_bound).count(),
             waits: self.wait_overviews(),
             quarantined_devices: self.wards.quarantined().count(),
-            node_groups: Vec::new(),
-            max_hourly_spend: None,
+            node_groups: self.node_groups(),
+            max_hourly_spend: self.fleet.max_hourly_spend(),
         })
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use windlass_core::object::{Instance, Key, Kind, Name, Object, Stock};
-use windlass_core::{Event, NodeAction, Outcome, ProviderCall};
+use windlass_core::{Action, Event, NodeAction, Outcome, ProviderCall};
 
 use super::Driver;
 use crate::roster;
@@ -122,12 +122,8 @@ impl Driver {
                 return Some(Outcome::Stored(version));
             }
             NodeAction::Call { group, call } => self.providers.call(group, call, echoes)?,
-            NodeAction::Taint { node, leaving } => {
-                let Object::Node(mut node) = self.stored.get(Kind::Node, &node.key)? else {
-                    return None;
-                };
-                roster::mark_leaving(&mut node, leaving);
-                echoes.push(Event::Applied(Object::Node(node)));
+            NodeAction::Taint { .. } => {
+                return self.stored.perform(&Action::Nodes(action), self.now, echoes);
             }
             NodeAction::Sweep { pod } => echoes.push(Event::Deleted(Kind::Pod, pod.key)),
             NodeAction::Warn { .. } => {}

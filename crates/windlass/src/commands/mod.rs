@@ -1,11 +1,13 @@
 //! One module for each command.
 
 mod check;
+mod cleanup;
 mod completions;
 mod crds;
 mod explain;
 mod import;
 mod input;
+mod lease;
 mod peers;
 mod plan;
 mod replicas;
@@ -39,6 +41,8 @@ pub enum Command {
     Import(import::Args),
     /// Print the CustomResourceDefinitions, for kubectl apply
     Crds,
+    /// After an uninstall, remove our marks and list the nodes that are still billed
+    Cleanup(cleanup::Args),
     /// Print a script that completes commands and options in a shell
     Completions(completions::Args),
 }
@@ -54,6 +58,7 @@ impl Command {
             Self::Check(args) => check::run(args, global),
             Self::Import(args) => import::run(args, global),
             Self::Crds => crds::run(global),
+            Self::Cleanup(args) => cleanup::run(args, global),
             Self::Snapshot => snapshot::run(global),
             Self::Completions(args) => completions::run(args),
         }

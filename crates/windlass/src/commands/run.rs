@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use clap::ArgAction;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use windlass_controller::{Controller, Election, Monitor, Options, is_object_name};
-use windlass_core::object::Key;
+use windlass_controller::{Controller, Monitor, Options, is_object_name};
 
 use crate::Global;
 
@@ -39,20 +38,8 @@ pub struct Args {
         default_missing_value = "true"
     )]
     leader_elect: bool,
-    /// The Lease that replicas compete for
-    #[arg(long, value_name = "NAME", default_value = "windlass", value_parser = name)]
-    lease_name: String,
-    /// The namespace of that Lease
-    #[arg(long, value_name = "NAME", default_value = "kube-system", value_parser = name)]
-    lease_namespace: String,
-    /// How long other replicas wait for a leader that has fallen silent
-    #[arg(
-        long,
-        value_name = "SECONDS",
-        default_value_t = 15,
-        value_parser = clap::value_parser!(u16).range(3..=600)
-    )]
-    lease_seconds: u16,
+    #[command(flatten)]
+    lease: super::lease::Args,
     #[command(flatten)]
     serve: crate::serve::Args,
     #[command(flatten)]
@@ -71,7 +58,7 @@ fn controller() -> impl TypedValueParser<Value = Controller> {
     PossibleValuesParser::new(CONTROLLERS.map(|it| it.0)).try_map(move |it| named(it).ok_or(""))
 }
 
-fn name(text: &str) -> Result<String, &'static str> {
+pub(super) fn name(text: &str) -> Result<String, &'static str> {
     let rule = "a name has at most 253 lower-case letters, digits, '-' and '.', and starts and \
                 ends with a letter or digit";
     is_object_name(text).then(|| text.into()).ok_or(rule)
@@ -83,7 +70,6 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
         "run schedules every namespace, so it takes no --namespace; for the Lease, use \
          --lease-namespace"
     );
-    let lease = Key::new(args.lease_namespace, args.lease_name);
     let options = Options {
         connection: global.connection(),
         controllers: match args.controllers.is_empty() {
@@ -93,8 +79,7 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
         scheduler_names: args.scheduler_name,
         peers: args.peers.into(),
         replicas: args.replicas.into(),
-        election: (args.leader_elect && !args.dry_run)
-            .then_some(Election { lease, lease_seconds: args.lease_seconds }),
+        election: (args.leader_elect && !args.dry_run).then(|| args.lease.into()),
         monitor: Arc::new(Monitor::new(args.dry_run)),
         sizing: args.sizing.into(),
         release_after: args.release_after.map(|seconds| Duration::from_secs(seconds.into())),
@@ -108,7 +93,7 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
         "--webhook-address sizes new pods, so --controllers needs sizing"
     );
     super::block_on(async {
-        args.serve.start(&options.monitor).await?;
+        args.serve.start(&options).await?;
         anyhow::Ok(windlass_controller::run(&options).await?)
     })??;
     Ok(ExitCode::SUCCESS)

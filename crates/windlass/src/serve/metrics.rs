@@ -7,6 +7,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
+use windlass_controller::replicas::Summary;
 use windlass_controller::{Deed, Role};
 use windlass_core::object::{CPU, Measure, is_gpu};
 use windlass_core::{NodeGroupSummary, Overview, QueueSummary};
@@ -56,13 +57,14 @@ pub(super) fn text(view: &View) -> String {
         scheduling(&mut metrics, overview);
         queues(&mut metrics, &overview.queues);
         node_groups(&mut metrics, overview);
+        scalers(&mut metrics, &view.scalers);
     }
     let mut text = String::new();
     encode(&mut text, &metrics.0).expect("a string takes any text");
     text
 }
 
-fn process(metrics: &mut Metrics, View { is_dry_run, activity, overview }: &View) {
+fn process(metrics: &mut Metrics, View { is_dry_run, activity, overview, .. }: &View) {
     let version = labels([("version", env!("CARGO_PKG_VERSION"))]);
     metrics.gauge("build_info", "Always 1", [(version, 1.0)]);
     metrics.single("dry_run", "1 if nothing is written", (*is_dry_run).into());
@@ -177,4 +179,17 @@ fn node_groups(metrics: &mut Metrics, overview: &Overview) {
     metrics.gauge("node_group_cannot_grow", "1, with the reason, while that is so", hindered);
     let cap = overview.max_hourly_spend.map(|cap| (labels([]), cap));
     metrics.gauge("max_hourly_spend", "The strictest NodePolicy's cap, if there is one", cap);
+}
+
+fn scalers(metrics: &mut Metrics, scalers: &[Summary]) {
+    let mut gauge = |name, help, value: fn(&Summary) -> f64| {
+        let series =
+            scalers.iter().map(|it| (labels([("scaler", &it.key.to_string())]), value(it)));
+        metrics.gauge(name, help, series);
+    };
+    gauge("scaler_replicas", "What a WorkloadScaler's target has", |it| it.current.into());
+    gauge("scaler_desired_replicas", "What it should have", |it| it.desired.into());
+    gauge("scaler_max_replicas", "Its maximum", |it| it.maximum.into());
+    gauge("scaler_at_maximum", "1 if it wants more than that", |it| it.is_capped.into());
+    gauge("scaler_failing", "1 if it cannot scale", |it| it.problem.is_some().into());
 }

@@ -19,7 +19,8 @@ use axum::routing::get;
 use tokio::net::TcpListener;
 use tokio::sync::Mutex;
 use tracing::info;
-use windlass_controller::{Activity, Monitor, Role};
+use windlass_controller::replicas::{Summaries, Summary};
+use windlass_controller::{Activity, Monitor, Options, Role};
 use windlass_core::{GangOverview, Overview};
 
 /// However many ask, the engine is looked at no more often.
@@ -30,7 +31,6 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 
 #[derive(clap::Args)]
 #[group(id = "serve")]
-#[command(next_help_heading = "Watching it")]
 pub struct Args {
     /// Serve /healthz, /readyz and /metrics on this PORT of 127.0.0.1, or on IP:PORT
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
@@ -53,10 +53,12 @@ struct View {
     activity: Activity,
     /// Only the leader has one.
     overview: Option<Overview>,
+    scalers: Vec<Summary>,
 }
 
 struct Shared {
     monitor: Arc<Monitor>,
+    scalers: Arc<Summaries>,
     view: Mutex<Option<(Instant, Arc<View>)>>,
 }
 
@@ -68,7 +70,12 @@ impl Shared {
             Some(fresh) if fresh.0.elapsed() < LOOK_LASTS => fresh,
             stale => {
                 let (overview, activity) = (self.monitor.overview().await, self.monitor.activity());
-                let view = View { is_dry_run: self.monitor.dry_run, activity, overview };
+                let view = View {
+                    is_dry_run: self.monitor.dry_run,
+                    activity,
+                    overview,
+                    scalers: self.scalers.snapshot(),
+                };
                 stale.insert((Instant::now(), Arc::new(view)))
             }
         };
@@ -79,8 +86,9 @@ impl Shared {
 
 impl Args {
     /// Serves for as long as the runtime lasts.
-    pub async fn start(self, monitor: &Arc<Monitor>) -> anyhow::Result<()> {
-        let shared = Arc::new(Shared { monitor: monitor.clone(), view: Mutex::default() });
+    pub async fn start(self, options: &Options) -> anyhow::Result<()> {
+        let (monitor, scalers) = (options.monitor.clone(), options.replicas.summaries.clone());
+        let shared = Arc::new(Shared { monitor, scalers, view: Mutex::default() });
         let probes = Router::new().route("/healthz", get(health)).route("/readyz", get(readiness));
         let sites = [
             ("probes and metrics", self.metrics_address, probes.route("/metrics", get(metrics))),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use maud::{Markup, PreEscaped, html};
+use windlass_controller::replicas::Summary;
 use windlass_controller::{Activity, Role};
 use windlass_core::{GangOverview, NodeGroupSummary, Overview, QueueSummary, WaitOverview};
 use windlass_sim::plan::status::tree;
@@ -45,6 +46,7 @@ pub(super) fn html(view: &View, by: Option<&str>) -> String {
             (gangs(&overview.gangs))
             (waits(&overview.waits))
             (queues(&overview.queues))
+            (scalers(&view.scalers))
             (node_groups(&overview.node_groups))
             (map(&overview.nodes, by))
             (decisions(view.is_dry_run, &view.activity))
@@ -160,6 +162,23 @@ fn queues(queues: &[QueueSummary]) -> Markup {
     let headings =
         ["Queue", "Resource", "#Used", "#Quota", "#Limit", "#Fair share", "#Waiting", "State"];
     table(("queues", "Queues"), headings, rows)
+}
+
+fn scalers(scalers: &[Summary]) -> Markup {
+    let mut scalers: Vec<_> = scalers.iter().collect();
+    scalers.sort_by_key(|it| (it.problem.is_none(), !it.is_capped));
+    let rows = scalers.into_iter().map(|it| {
+        let capped = if it.is_capped { "Wants more than its maximum" } else { "" };
+        let [current, desired, maximum] =
+            [it.current, it.desired, it.maximum].map(|it| it.to_string());
+        let trouble = it.problem.as_ref().map_or(capped, |(_, message)| message);
+        [it.key.to_string(), it.target.clone(), current, desired, maximum, trouble.into()]
+    });
+    table(
+        ("scalers", "Scalers"),
+        ["Scaler", "Target", "#Replicas", "#Desired", "#Maximum", "Trouble"],
+        rows,
+    )
 }
 
 fn node_groups(groups: &[NodeGroupSummary]) -> Markup {

@@ -3,6 +3,7 @@
 mod check;
 mod declared;
 mod devices;
+mod generated;
 mod health;
 mod import;
 mod inferred;
@@ -13,3 +14,4 @@ mod plan;
 mod queues;
 mod simulate;
 mod support;
+mod worked;

@@ -7,7 +7,7 @@ pub use windlass_testbed::*;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_windlass");
 
-/// Starts `windlass run` as the administrator, without leader election.
+/// Starts `windlass run` with the chart's roles, and without leader election.
 pub fn run(cluster: &Cluster) -> Result<Windlass> {
     Windlass::run(BINARY, cluster, &[])
 }
@@ -29,4 +29,16 @@ pub async fn install_crds(plane: &ControlPlane) -> Result<()> {
 /// A number from the environment, for runs longer than the usual one.
 pub fn setting(name: &str, default: u64) -> Result<u64> {
     Ok(std::env::var(name).map_or(Ok(default), |text| text.parse())?)
+}
+
+pub fn edited_kubeconfig(
+    cluster: &Cluster,
+    name: &str,
+    edit: impl FnOnce(&mut Value),
+) -> Result<std::path::PathBuf> {
+    let mut config = serde_json::from_slice(&std::fs::read(cluster.kubeconfig())?)?;
+    edit(&mut config);
+    let path = cluster.folder().join(format!("{name}.kubeconfig"));
+    std::fs::write(&path, config.to_string())?;
+    Ok(path)
 }

@@ -8,7 +8,7 @@ use windlass_core::object::{Fault, FaultKind, Instance, InstanceState, Key, Name
 
 use crate::actions::condition;
 
-pub(super) const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
+pub(crate) const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
 /// By then no write of the size that goes with a mark can still land.
 const MARK_LIFETIME: SignedDuration = SignedDuration::from_secs(90);
 
@@ -34,6 +34,10 @@ pub(super) enum Mark {
         made: Timestamp,
     },
     Foreign,
+}
+
+pub(crate) fn is_our_mark(text: &str) -> bool {
+    matches!(Mark::read(text), Mark::Ours { .. })
 }
 
 impl Mark {

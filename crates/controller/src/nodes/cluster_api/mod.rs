@@ -15,7 +15,8 @@ use windlass_api::crd::node_group::{self as spec, Provider as Spec};
 use windlass_cloud::{Error, Provider, Reply};
 use windlass_core::object::{Key, Name, Order, Stock};
 
-use self::machine::{DELETE_MACHINE, Machine, Mark};
+pub(crate) use self::machine::{DELETE_MACHINE, is_our_mark};
+use self::machine::{Machine, Mark};
 use super::kube_api::KubeApi;
 use crate::context::Context;
 use crate::mirror::Change;

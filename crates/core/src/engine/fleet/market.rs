@@ -96,8 +96,7 @@ impl Engine {
                 .map(GroupState::billed_size)
                 .fold(most.saturating_sub(others), u32::saturating_sub)
         });
-        let most_spend =
-            policies.filter_map(|policy| policy.max_hourly_spend).fold(f64::MAX, f64::min);
+        let most_spend = fleet.max_hourly_spend().unwrap_or(f64::MAX);
         let spent =
             fleet.groups.values().map(|it| f64::from(it.billed_size()) * it.terms().hourly_price);
         // Prices are decimals, so a cap that is met exactly must not be missed by rounding.

@@ -70,6 +70,10 @@ impl Fleet {
         !self.groups.is_empty()
     }
 
+    pub fn max_hourly_spend(&self) -> Option<f64> {
+        self.policies.values().filter_map(|policy| policy.max_hourly_spend).reduce(f64::min)
+    }
+
     pub fn keys(&self, kind: Kind) -> BTreeSet<Key> {
         match kind {
             Kind::NodeGroup => self.groups.keys().cloned().map(Key::global).collect(),

@@ -14,10 +14,10 @@ use windlass_core::{Event, NodeAction, Outcome, ProviderCall, Time};
 
 use super::{TimerId, World};
 use crate::history::GroupAccount;
-use crate::roster::mark_leaving;
 use crate::script::{MOST_NODES, Market, Script, SupplierId, random_stream};
 use ending::Lull;
 use machines::{Machine, Stage, Step};
+use windlass_api::mark_leaving;
 
 pub struct Cloud {
     groups: Vec<Group>,

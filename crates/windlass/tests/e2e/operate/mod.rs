@@ -1,5 +1,7 @@
 //! Trying Windlass on a cluster, installing it, watching it and taking it out again.
 
+mod chart;
+mod dashboard;
 mod dry_run;
 mod serve;
 mod snapshot;
@@ -35,4 +37,12 @@ async fn with_reader() -> Result<(ControlPlane, PathBuf)> {
     let kubeconfig = plane.kubeconfig_of("reader");
     until("the role is in force", async || Ok(windlass(&kubeconfig, &["status"]).ok())).await?;
     Ok((plane, kubeconfig))
+}
+
+/// Has the API server judge the objects, unknown fields included, and store none.
+fn validate(plane: &ControlPlane, objects: &[Object]) -> Result<()> {
+    let path = plane.folder().join("objects.json");
+    std::fs::write(&path, objects.iter().map(|object| format!("{object}\n")).collect::<String>())?;
+    let apply = ["apply", "--server-side", "--dry-run=server", "--validate=strict", "-f"];
+    stdout(plane.kubectl().args(apply).arg(path)).map(drop)
 }

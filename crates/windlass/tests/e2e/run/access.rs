@@ -79,35 +79,6 @@ async fn a_failed_start_says_whether_server_credentials_or_permissions_are_at_fa
 }
 
 #[tokio::test]
-async fn the_shipped_roles_grant_nothing_that_is_not_asked_for() -> Result<()> {
-    let options = Options { users: &["guest"], dra_gates: true, ..Default::default() };
-    let plane = ControlPlane::start_with(options).await?;
-    install_crds(&plane).await?;
-    least_privilege(&plane).await?;
-    let asked = refusal(&plane.kubeconfig_of("guest"), &[])?;
-    let role = cluster_object("rbac.authorization.k8s.io/v1", "ClusterRole", "windlass");
-    let each = |list: &Value| -> Vec<String> { serde_json::from_value(list.clone()).unwrap() };
-    for rule in plane.get(&role).await?["rules"].as_array().unwrap() {
-        for group in each(&rule["apiGroups"]) {
-            // This server lacks the native PodGroup, so nothing is asked about it.
-            if group == "scheduling.k8s.io" {
-                continue;
-            }
-            for resource in each(&rule["resources"]) {
-                let (plural, subresource) =
-                    resource.split_at(resource.find('/').unwrap_or(resource.len()));
-                let qualified = format!("{plural}.{group}");
-                for verb in each(&rule["verbs"]) {
-                    let qualified = qualified.trim_end_matches('.');
-                    assert_says(&asked, &format!("\n  {verb} {qualified}{subresource}\n"));
-                }
-            }
-        }
-    }
-    Ok(())
-}
-
-#[tokio::test]
 async fn only_pods_that_name_one_of_our_schedulers_are_touched() -> Result<()> {
     let plane = ControlPlane::start().await?;
     let naming = |name: &str| pod(name, 1).spec(json!({"schedulerName": name}));

@@ -23,41 +23,15 @@ use crate::support::*;
 
 const RBAC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/rbac.yaml");
 
-/// Applies `deploy/rbac.yaml`, and returns a kubeconfig for its service account.
+/// A kubeconfig with the roles in `deploy/rbac.yaml`, after putting back any that the test took away.
 async fn least_privilege(plane: &ControlPlane) -> Result<PathBuf> {
-    let kubectl = |args: &[&str]| -> Result<String> {
-        let output = plane.kubectl().args(args).output()?;
-        Ok(String::from_utf8(output.stdout)?.trim().to_owned())
-    };
-    kubectl(&["apply", "-f", RBAC])?;
-    // The authorizer hears of roles through a watch. The Lease's binding is the file's last object.
-    let account = "--as=system:serviceaccount:kube-system:windlass";
-    until("the roles are in force", async || {
-        let may = |what: &str| kubectl(&["auth", "can-i", "get", what, "-nkube-system", account]);
-        Ok((may("leases/windlass")? == "yes" && may("pods")? == "yes").then_some(()))
-    })
-    .await?;
-    let token = kubectl(&["create", "token", "windlass", "-nkube-system"])?;
-    edited_kubeconfig(plane, "windlass", |config| {
-        config["users"][0]["user"]["token"] = token.into()
-    })
+    plane.install_account().await?;
+    Ok(plane.windlass_kubeconfig().into())
 }
 
 /// Starts `windlass run` with the permissions in `deploy/rbac.yaml` and no others.
 async fn run_unprivileged(plane: &ControlPlane, args: &[&str]) -> Result<Windlass> {
     Windlass::run_with(BINARY, plane, &least_privilege(plane).await?, args)
-}
-
-fn edited_kubeconfig(
-    cluster: &Cluster,
-    name: &str,
-    edit: impl FnOnce(&mut Value),
-) -> Result<PathBuf> {
-    let mut config = serde_json::from_slice(&std::fs::read(cluster.kubeconfig())?)?;
-    edit(&mut config);
-    let path = cluster.folder().join(format!("{name}.kubeconfig"));
-    std::fs::write(&path, config.to_string())?;
-    Ok(path)
 }
 
 fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {

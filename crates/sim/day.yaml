@@ -1,0 +1,1 @@
+../../examples/day.yaml

@@ -1,0 +1,3 @@
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, patch]
