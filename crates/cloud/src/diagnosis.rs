@@ -26,7 +26,6 @@ const PHRASES: [(FaultKind, &[&str]); 3] = [
             "scalingactivityinprogress",
             "anotheroperationinprogress",
             "conflictingconcurrentwrite",
-            "preconditionfailed",
         ],
     ),
     (

@@ -8,7 +8,6 @@ use reqsign_crypto_rustcrypto::RustCryptoProvider;
 use reqwest::{Client, NoProxy, Proxy, Url};
 use serde_json::Value;
 
-use crate::access::Effect;
 use crate::web::{self, REQUEST_LIMIT, root_cause};
 use crate::{Access, Error};
 
@@ -45,11 +44,9 @@ impl Link {
     pub async fn send(
         &self,
         request: Request<Bytes>,
-        effect: Effect,
         secrets: &[&str],
     ) -> Result<Response<String>, Error> {
-        let limit = self.access.time_limit(effect)?;
-        let mut response = web::exchange(&self.client, request, limit).await?;
+        let mut response = web::exchange(&self.client, request, REQUEST_LIMIT).await?;
         if !response.status().is_success() {
             for secret in secrets.iter().filter(|secret| !secret.is_empty()) {
                 *response.body_mut() = response.body().replace(secret, "[hidden]");
@@ -61,7 +58,6 @@ impl Link {
     pub async fn send_json(
         &self,
         request: Request<Option<Value>>,
-        effect: Effect,
         token: &str,
     ) -> Result<Response<String>, Error> {
         let mut request = request.map(|body| body.map_or(Bytes::new(), |it| it.to_string().into()));
@@ -77,7 +73,7 @@ impl Link {
             // Google's front end answers 411 to a POST without it, even an empty one.
             headers.insert(http::header::CONTENT_LENGTH, length.into());
         }
-        self.send(request, effect, &[token]).await
+        self.send(request, &[token]).await
     }
 
     pub fn sha256(&self, data: &[u8]) -> [u8; 32] {

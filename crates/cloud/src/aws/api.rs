@@ -13,7 +13,6 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::access::Effect;
 use crate::identity::{Link, no_credentials, request};
 use crate::web::{garbled, json, refusal};
 use crate::{Access, Error};
@@ -106,7 +105,7 @@ impl Api {
         Ok(Self { link, region: region.into(), endpoint, credentials })
     }
 
-    /// A form goes out and XML comes back. Actions that only read are all named `Describe`.
+    /// A form goes out and XML comes back.
     pub async fn query<T: DeserializeOwned>(
         &self,
         service: Service,
@@ -117,9 +116,8 @@ impl Api {
             .extend_pairs([("Action", action), ("Version", service.version)])
             .extend_pairs(parameters)
             .finish();
-        let effect = if action.starts_with("Describe") { Effect::Read } else { Effect::Write };
         let headers = [("content-type", "application/x-www-form-urlencoded")];
-        let response = self.send(service.name, &headers, form, effect).await?;
+        let response = self.send(service.name, &headers, form).await?;
         if response.status().is_success() {
             return quick_xml::de::from_str(response.body()).map_err(garbled);
         }
@@ -131,8 +129,7 @@ impl Api {
     pub async fn sqs(&self, action: &str, body: Value) -> Result<String, Error> {
         let target = format!("AmazonSQS.{action}");
         let headers = [("content-type", "application/x-amz-json-1.0"), ("x-amz-target", &target)];
-        // Nothing that a former leader might do to the queue is harmful.
-        let response = self.send("sqs", &headers, body.to_string(), Effect::Read).await?;
+        let response = self.send("sqs", &headers, body.to_string()).await?;
         if response.status().is_success() {
             return Ok(response.into_body());
         }
@@ -144,7 +141,6 @@ impl Api {
         service: &str,
         headers: &[(&'static str, &str)],
         body: String,
-        effect: Effect,
     ) -> Result<Response<String>, Error> {
         let credential = self.credentials.credential_for(None).await.map_err(no_credentials)?;
         let (mut head, ()) = request(Method::POST, &self.url(service)?, ())?.into_parts();
@@ -160,7 +156,7 @@ impl Api {
             .map_err(no_credentials)?;
         let token = credential.session_token.as_deref().unwrap_or_default();
         let secrets = [token, &credential.access_key_id];
-        self.link.send(http::Request::from_parts(head, Bytes::from(body)), effect, &secrets).await
+        self.link.send(http::Request::from_parts(head, Bytes::from(body)), &secrets).await
     }
 
     fn url(&self, service: &str) -> Result<Url, Error> {

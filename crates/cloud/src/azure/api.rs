@@ -1,13 +1,12 @@
 //! Requests to Azure Resource Manager, within one subscription.
 
-use http::{Method, Request};
+use http::{Method, Request, StatusCode};
 use reqwest::Url;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::entra::Identity;
-use crate::access::Effect;
 use crate::diagnosis::Coded;
 use crate::identity::{Link, request};
 use crate::web::{MAX_PAGES, below, garbled, json, refusal, too_large};
@@ -61,10 +60,12 @@ impl Api {
     /// A write returns once it is accepted. How it ends shows on the set and its machines.
     pub async fn send(&self, request: Request<Option<Value>>) -> Result<String, Error> {
         let token = self.identity.token(&self.link).await?;
-        let effect = if request.method() == Method::GET { Effect::Read } else { Effect::Write };
-        let response = self.link.send_json(request, effect, &token).await?;
+        let response = self.link.send_json(request, &token).await?;
         if response.status().is_success() {
             return Ok(response.into_body());
+        }
+        if response.status() == StatusCode::PRECONDITION_FAILED {
+            return Err(Error::throttled(None, "the scale set changed since it was read"));
         }
         let failure = json::<Failure>(response.body()).ok();
         Err(refusal(&response, failure.and_then(|it| Coded::words([&it.error]))))

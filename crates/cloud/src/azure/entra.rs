@@ -9,7 +9,6 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::access::Effect;
 use crate::identity::{Link, request};
 use crate::web::{below, garbled, json, refusal};
 use crate::{Access, Error};
@@ -82,7 +81,7 @@ impl Identity {
         let mut request = request(Method::POST, &self.url, form.into())?;
         let kind = HeaderValue::from_static("application/x-www-form-urlencoded");
         request.headers_mut().insert(CONTENT_TYPE, kind);
-        let response = link.send(request, Effect::Read, &[assertion.trim()]).await?;
+        let response = link.send(request, &[assertion.trim()]).await?;
         if response.status().is_success() {
             // The parser's error may quote the token.
             return json(response.body()).map_err(|_| garbled("Entra sent no token"));

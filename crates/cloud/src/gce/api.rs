@@ -11,7 +11,6 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::{Duration, sleep};
 
-use crate::access::Effect;
 use crate::diagnosis::{Coded, creation_fault};
 use crate::identity::{Link, no_credentials, request};
 use crate::web::{MAX_PAGES, below, json, refusal, too_large};
@@ -105,7 +104,7 @@ impl Api {
 
     /// Returns once the change is scheduled, so that the next read shows it.
     pub async fn change(&self, url: &Url, body: Option<Value>) -> Result<(), Error> {
-        let response = self.send(Method::POST, url, body, Effect::Write).await?;
+        let response = self.send(Method::POST, url, body).await?;
         if response.status() == StatusCode::CONFLICT && response.body().contains("alreadyExists") {
             return Ok(());
         }
@@ -121,7 +120,7 @@ impl Api {
     }
 
     async fn read<T: DeserializeOwned>(&self, method: Method, url: &Url) -> Result<T, Error> {
-        parse(&self.send(method, url, None, Effect::Read).await?)
+        parse(&self.send(method, url, None).await?)
     }
 
     async fn send(
@@ -129,13 +128,12 @@ impl Api {
         method: Method,
         url: &Url,
         body: Option<Value>,
-        effect: Effect,
     ) -> Result<http::Response<String>, Error> {
         let credential = self.signer.credential_for(None).await.map_err(no_credentials)?;
         let token = credential.token().ok_or_else(|| {
             Error::misconfigured("service account keys are not supported: use workload identity")
         })?;
-        self.link.send_json(request(method, url, body)?, effect, token.access_token()).await
+        self.link.send_json(request(method, url, body)?, token.access_token()).await
     }
 }
 

@@ -24,6 +24,8 @@ use crate::web::{CONNECT_LIMIT, MAX_ANSWER_BYTES, below, cryptography, garbled, 
 use crate::{Error, diagnose};
 
 const SERVICE: &str = "clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider";
+/// Shorter than a Lease, so that a change has ended before a successor reads the size.
+const CALL_LIMIT: Duration = Duration::from_secs(10);
 /// A flag for compression, and the length.
 const PREFIX_BYTES: usize = 5;
 
@@ -60,19 +62,18 @@ impl Channel {
         &self,
         method: &str,
         message: &impl Message,
-        limit: Duration,
     ) -> Result<Option<R>, Error> {
         let request = Request::post(below(&self.url, [method]).as_str())
             .header("content-type", "application/grpc")
             .header("te", "trailers")
-            .header("grpc-timeout", format!("{}m", limit.as_millis()))
+            .header("grpc-timeout", format!("{}m", CALL_LIMIT.as_millis()))
             .body(())
             .map_err(silent)?;
         let mut frame = vec![0];
         frame.put_u32(message.encoded_len() as u32);
         frame.extend(message.encode_to_vec());
         let (status, body) =
-            timeout(limit, self.exchange(request, frame)).await.map_err(silent)??;
+            timeout(CALL_LIMIT, self.exchange(request, frame)).await.map_err(silent)??;
 
         let code = status.get("grpc-status").and_then(|it| it.to_str().ok()?.parse::<u32>().ok());
         let text = status.get("grpc-message").map_or(&[][..], |it| it.as_bytes());

@@ -16,10 +16,9 @@ use windlass_core::object::{
 
 use self::channel::Channel;
 use self::messages::{CREATING, DELETING, OUT_OF_RESOURCES};
-use crate::access::Effect;
 use crate::provider::{removable, staying};
 use crate::template::{Discovered, Sketch};
-use crate::web::{REQUEST_LIMIT, garbled};
+use crate::web::garbled;
 use crate::{Access, Error, Provider, Reply, diagnose, fault};
 
 const ENDPOINT: &str = "WINDLASS_GRPC_ENDPOINT";
@@ -76,12 +75,10 @@ impl ExternalGrpc {
     /// Servers answer from a cache until they are told to refresh it.
     async fn look(&self) -> Result<(Channel, u32, Vec<Instance>), Error> {
         let channel = Channel::open(&self.url, self.certificates.as_deref()).await?;
-        self.call::<()>(&channel, "Refresh", &(), Effect::Read).await?;
+        self.call::<()>(&channel, "Refresh", &()).await?;
         let group = messages::Group { id: self.id.clone() };
-        let size: messages::TargetSize =
-            self.call(&channel, "NodeGroupTargetSize", &group, Effect::Read).await?;
-        let listed: messages::Instances =
-            self.call(&channel, "NodeGroupNodes", &group, Effect::Read).await?;
+        let size: messages::TargetSize = self.call(&channel, "NodeGroupTargetSize", &group).await?;
+        let listed: messages::Instances = self.call(&channel, "NodeGroupNodes", &group).await?;
         let size = size.target_size.try_into().map_err(garbled)?;
         Ok((channel, size, listed.instances.into_iter().map(instance).collect()))
     }
@@ -91,9 +88,8 @@ impl ExternalGrpc {
         channel: &Channel,
         method: &str,
         message: &impl Message,
-        effect: Effect,
     ) -> Result<R, Error> {
-        let answer = channel.call(method, message, self.access.time_limit(effect)?).await?;
+        let answer = channel.call(method, message).await?;
         answer.ok_or_else(|| Error::misconfigured(format!("the server does not offer {method}")))
     }
 
@@ -107,7 +103,7 @@ impl ExternalGrpc {
         let delta = (i64::from(to) - i64::from(from)).try_into().map_err(garbled)?;
         *unanswered = Some(Unanswered { from, until: Instant::now() + SETTLING_TIME });
         let request = messages::Resize { delta, id: self.id.clone() };
-        let result = self.call(channel, method, &request, Effect::Write).await;
+        let result = self.call(channel, method, &request).await;
         unanswered.take_if(|_| !matches!(result, Err(Error::Uncertain(_))));
         result
     }
@@ -115,7 +111,7 @@ impl ExternalGrpc {
     async fn sketch(&self, channel: &Channel) -> Result<Sketch, Error> {
         let group = messages::Group { id: self.id.clone() };
         let template: Option<messages::Template> =
-            channel.call("NodeGroupTemplateNodeInfo", &group, REQUEST_LIMIT).await?;
+            channel.call("NodeGroupTemplateNodeInfo", &group).await?;
         let mut sketch = Sketch::default();
         let Some(node) = template.and_then(|it| it.node.or(it.former)) else { return Ok(sketch) };
         for (key, value) in node.metadata.labels.iter().filter(|it| it.0 != HOSTNAME_LABEL) {
@@ -157,7 +153,7 @@ impl Provider for ExternalGrpc {
                 return Ok(());
             }
             let request = messages::DeleteNodes { nodes, id: self.id.clone() };
-            self.call(&channel, "NodeGroupDeleteNodes", &request, Effect::Write).await
+            self.call(&channel, "NodeGroupDeleteNodes", &request).await
         })
     }
 

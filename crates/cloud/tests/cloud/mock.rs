@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
 
 use axum::body::Body;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
@@ -162,7 +161,6 @@ impl Mock {
             quantity: |resource, text| {
                 Some(text.parse::<i64>().ok()? * if resource == "cpu" { 1000 } else { 1 })
             },
-            time_to_write: Arc::new(|| Duration::MAX),
         }
     }
 

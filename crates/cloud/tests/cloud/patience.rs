@@ -1,6 +1,5 @@
 //! What all back ends share, tried through one of them.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use windlass_cloud::contract::{Mishap, Rig, order};
@@ -29,16 +28,6 @@ async fn a_provider_that_keeps_throttling_is_asked_less_and_less() {
     }
     // The pauses are at least 0.5, 1, 2 and 4 s, and a call does not sit out one of 2 s or more.
     assert!(mock.count("/instanceGroupManagers/") <= 4);
-}
-
-#[tokio::test]
-async fn nothing_is_written_once_the_lease_has_run_out() {
-    let mock = mock().await;
-    let mut access = mock.access();
-    access.time_to_write = Arc::new(|| Duration::ZERO);
-    let provider = mock.target.clone().connect(&access).unwrap();
-    assert!(provider.grow(&order(0, 1)).await.unwrap_err().to_string().contains("Lease"));
-    assert_eq!(provider.observe().await.unwrap().size, 0);
 }
 
 #[tokio::test]

@@ -9,6 +9,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::sync::{Notify, oneshot};
 use tokio::time::sleep;
 use tracing::{info, warn};
+use windlass_api::crd::node_group::Provider::{Aws, Azure, ExternalGrpc, Gce};
 use windlass_api::crd::node_group::{self, NodeGroup, NodeGroupSpec};
 use windlass_cloud::{Error, Paced, Provider};
 use windlass_core::object::{Fault, InstanceState, Name, Stock};
@@ -21,6 +22,8 @@ use crate::engine_thread::Input;
 /// Between looks while machines are coming or going, and otherwise.
 const BUSY_PERIOD: Duration = Duration::from_secs(3);
 const QUIET_PERIOD: Duration = Duration::from_secs(30);
+/// Clouds ration reads, and a group that is throttled cannot grow either.
+const BUSY_CLOUD_PERIOD: Duration = Duration::from_secs(10);
 /// However often a watch reports changes, looks are this far apart.
 const SHORTEST_PERIOD: Duration = Duration::from_millis(200);
 /// Looks at the busy pace after a call, since a provider's lists may not show it at once.
@@ -73,7 +76,11 @@ impl Keepers {
         let post = Post { uid: uid.clone(), spec: spec.clone(), calls, news: news.clone() };
         self.posts().insert(name.clone(), post);
         let (group, context) = (name.clone(), context.clone());
-        Some(Keeper { group, context, provider, news }.work(inbox))
+        let busy_period = match spec.provider {
+            Some(Gce(_) | Aws(_) | Azure(_) | ExternalGrpc(_)) => BUSY_CLOUD_PERIOD,
+            _ => BUSY_PERIOD,
+        };
+        Some(Keeper { group, context, provider, news, busy_period }.work(inbox))
     }
 
     /// A call that is under way is finished.
@@ -91,6 +98,7 @@ struct Keeper {
     context: Context,
     provider: Result<Paced, Fault>,
     news: Arc<Notify>,
+    busy_period: Duration,
 }
 
 impl Keeper {
@@ -111,7 +119,7 @@ impl Keeper {
                     pause = Some(match (&stock, pause) {
                         (Err(_), Some(last)) if !is_news => QUIET_PERIOD.min(last * 2),
                         (Ok(stock), _) if hurried_looks == 0 && is_steady(stock) => QUIET_PERIOD,
-                        _ => BUSY_PERIOD,
+                        _ => self.busy_period,
                     });
                     if is_news {
                         self.tell(told.insert(stock).clone()).await;

@@ -1,7 +1,10 @@
 //! Node groups: tells the engine of them, and gives each a keeper that deals with its provider.
 
+mod clouds;
 mod cluster_api;
 mod fenced;
+#[cfg(feature = "aws")]
+mod interruptions;
 mod keeper;
 mod kube_api;
 mod provisioning;
@@ -50,6 +53,10 @@ fn connect(
         Provider::ProvisioningRequest(terms) => {
             Box::new(Provisioning::new(api.clone(), group, terms.clone())?)
         }
+        Provider::Gce(it) => clouds::gce(it, group)?,
+        Provider::Aws(it) => clouds::aws(it)?,
+        Provider::Azure(it) => clouds::azure(it)?,
+        Provider::ExternalGrpc(it) => clouds::external_grpc(it)?,
     })
 }
 
@@ -63,6 +70,8 @@ pub(crate) async fn serve(context: Context, watcher: Watcher) {
             async move { context.mirror(resource, |it| drop(sender.send((kind, it)))).await },
         );
     }
+    #[cfg(feature = "aws")]
+    tasks.spawn(interruptions::serve(context.clone()));
     let api = KubeApi { executor: context.executor.clone(), discovery: context.discovery.clone() };
     let mut fleet = Fleet {
         context,

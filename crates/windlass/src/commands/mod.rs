@@ -8,6 +8,7 @@ mod explain;
 mod import;
 mod input;
 mod lease;
+mod node_agent;
 mod peers;
 mod plan;
 mod replicas;
@@ -39,6 +40,8 @@ pub enum Command {
     Snapshot,
     /// Print our Queues from Kueue's, Volcano's or KAI's, and v1alpha2 groups for Kubernetes 1.37
     Import(import::Args),
+    /// Run on a cloud's node, and write its reclaim notice on its Node
+    NodeAgent(node_agent::Args),
     /// Print the CustomResourceDefinitions, for kubectl apply
     Crds,
     /// After an uninstall, remove our marks and list the nodes that are still billed
@@ -57,6 +60,7 @@ impl Command {
             Self::Status(args) => status::run(args, global),
             Self::Check(args) => check::run(args, global),
             Self::Import(args) => import::run(args, global),
+            Self::NodeAgent(args) => node_agent::run(args, global),
             Self::Crds => crds::run(global),
             Self::Cleanup(args) => cleanup::run(args, global),
             Self::Snapshot => snapshot::run(global),

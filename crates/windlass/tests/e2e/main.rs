@@ -1,5 +1,6 @@
 //! The built binary against a real control plane, or a scripted one for the types that it lacks.
 
+mod clouds;
 mod devices;
 mod gangs;
 mod health;

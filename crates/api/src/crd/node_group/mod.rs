@@ -1,9 +1,11 @@
 //! The NodeGroup kind. Comments on its fields are what `kubectl explain` shows.
 
+mod clouds;
 mod provider;
 mod status;
 mod template;
 
+pub use clouds::*;
 pub use provider::*;
 pub use status::NodeGroupStatus;
 pub use template::{Taint, Template};

@@ -6,6 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::{Aws, Azure, ExternalGrpc, Gce};
 use crate::translate::terms::quoted;
 use crate::wire::is_object_name;
 
@@ -15,6 +16,10 @@ pub enum Provider {
     #[serde(rename = "clusterAPI")]
     ClusterApi(ClusterApi),
     ProvisioningRequest(ProvisioningRequest),
+    Gce(Gce),
+    Aws(Aws),
+    Azure(Azure),
+    ExternalGrpc(ExternalGrpc),
 }
 
 /// A MachineDeployment or a MachinePool in this cluster.
@@ -52,6 +57,10 @@ impl Provider {
                 }
             }
             Self::ProvisioningRequest(it) => name("provisioningRequest.namespace", &it.namespace),
+            Self::Gce(it) => it.validate(),
+            Self::Aws(it) => it.validate(),
+            Self::Azure(it) => it.validate(),
+            Self::ExternalGrpc(it) => it.validate(),
         }
     }
 
@@ -63,6 +72,15 @@ impl Provider {
                 Some(format!("the {kind} {}/{name}", it.namespace))
             }
             Self::ProvisioningRequest(_) => None,
+            Self::Gce(Gce { project, zone, instance_group, .. }) => {
+                Some(format!("the instance group {project}/{zone}/{instance_group}"))
+            }
+            // A cluster is in one region, which one group may name and another leave out.
+            Self::Aws(it) => Some(format!("the Auto Scaling group {}", it.auto_scaling_group)),
+            Self::Azure(Azure { subscription, resource_group, scale_set }) => Some(
+                format!("the scale set {subscription}/{resource_group}/{scale_set}").to_lowercase(),
+            ),
+            Self::ExternalGrpc(it) => Some(format!("the gRPC group {}", it.node_group)),
         }
     }
 }
