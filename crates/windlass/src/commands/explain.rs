@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
-    let (objects, now) = args.view.read(&args.paths, global)?;
+    let (objects, now, _) = args.view.read(&args.paths, global)?;
     let query = Query { text: &args.subject, namespace: global.namespace.as_deref() };
     let explanation = explain(objects, now, query)?;
     output::print(global.output, &explanation, |out| describe(out, &explanation))?;

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use windlass_api::crd::scaler::Scaler;
 use windlass_api::{Translator, manifest};
 use windlass_core::Time;
 use windlass_core::object::Object;
@@ -25,7 +26,7 @@ impl View {
         mut self,
         paths: &[PathBuf],
         global: &Global,
-    ) -> anyhow::Result<(Vec<Object>, Time)> {
+    ) -> anyhow::Result<(Vec<Object>, Time, Vec<Scaler>)> {
         if paths.is_empty() && self.scheduler_name.is_empty() {
             self.scheduler_name.push(super::run::DEFAULT_NAME.into());
         }
@@ -33,20 +34,22 @@ impl View {
     }
 }
 
-/// Without paths, the live cluster.
+/// Without paths, the live cluster, whose scalers are left out.
 pub fn read(
     paths: &[PathBuf],
     translator: &Translator,
     global: &Global,
-) -> anyhow::Result<(Vec<Object>, Time)> {
+) -> anyhow::Result<(Vec<Object>, Time, Vec<Scaler>)> {
     if paths.is_empty() {
         let connection = global.connection();
         let objects = super::block_on(windlass_controller::read_cluster(&connection, translator))??;
-        return Ok((objects, Time(jiff::Timestamp::now().as_millisecond())));
+        return Ok((objects, Time(jiff::Timestamp::now().as_millisecond()), Vec::new()));
     }
     let namespace = global.namespace.clone();
     let options = manifest::Options { namespace, translator: translator.clone() };
     let mut manifests = manifest::read(paths, &options)?;
     super::plan::note_assumptions(&mut manifests, &[]);
-    Ok(windlass_sim::plan::starting_state(manifests, translator)?)
+    let scalers = std::mem::take(&mut manifests.scalers);
+    let (objects, now) = windlass_sim::plan::starting_state(manifests, translator)?;
+    Ok((objects, now, scalers))
 }

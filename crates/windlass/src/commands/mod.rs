@@ -13,6 +13,7 @@ mod peers;
 mod plan;
 mod replicas;
 mod run;
+mod scalers;
 mod simulate;
 mod sizing;
 mod snapshot;

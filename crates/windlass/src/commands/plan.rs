@@ -24,7 +24,7 @@ pub struct Args {
 
 pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
     let translator = Translator::new(&args.scheduler_name).with_peers(args.peers.into());
-    let (objects, now) = super::input::read(&args.paths, &translator, global)?;
+    let (objects, now, _) = super::input::read(&args.paths, &translator, global)?;
     let mut plan = plan::for_objects(objects, now);
     if let Some(namespace) = global.namespace.as_ref().filter(|_| args.paths.is_empty()) {
         plan.restrict_to(namespace);

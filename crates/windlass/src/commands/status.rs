@@ -6,16 +6,17 @@ use windlass_sim::plan::Query;
 use windlass_sim::plan::holdings::{Holdings, holdings};
 use windlass_sim::plan::status::{Gang, NodeGroup, Pool, Queue, Status, status};
 
+use super::scalers;
 use crate::{Global, output};
 
-const NONE: &str = "-";
+pub(super) const NONE: &str = "-";
 
 #[derive(clap::Args)]
 #[command(
-    override_usage = "windlass status [OPTIONS] [queues|gangs|nodegroups|pools|POD] [PATH]..."
+    override_usage = "windlass status [OPTIONS] [queues|gangs|nodegroups|pools|scalers|POD] [PATH]..."
 )]
 pub struct Args {
-    /// First, optionally, a section (queues, gangs, nodegroups, pools, or several with commas) or a pod (NAME,
+    /// First, optionally, a section (queues, gangs, nodegroups, pools, scalers, or several with commas) or a pod (NAME,
     /// pod/NAME or pod/NAMESPACE/NAME). Then files or folders of manifests, or - for standard
     /// input [default: the live cluster]
     #[arg(value_name = "ARG")]
@@ -30,7 +31,7 @@ enum Topic<'a> {
 }
 
 impl<'a> Topic<'a> {
-    const SECTIONS: [&'static str; 4] = ["queues", "gangs", "nodegroups", "pools"];
+    const SECTIONS: [&'static str; 5] = ["queues", "gangs", "nodegroups", "pools", "scalers"];
 
     /// `None` for a path, also a mistyped one.
     fn of(word: &'a Path) -> Option<Self> {
@@ -51,7 +52,7 @@ impl<'a> Topic<'a> {
 pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
     let topic = args.words.first().and_then(|word| Topic::of(word));
     let paths = &args.words[usize::from(topic.is_some())..];
-    let (objects, now) = args.view.read(paths, global)?;
+    let (objects, now, declared) = args.view.read(paths, global)?;
     let namespace = global.namespace.as_deref();
     match topic.unwrap_or(Topic::Sections(Topic::SECTIONS.into())) {
         Topic::Pod(text) => {
@@ -67,13 +68,27 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
                 pools: all.pools.filter(|_| sections.contains(&"pools")),
                 quarantined: all.quarantined.filter(|_| sections.contains(&"pools")),
             };
+            let scalers = match sections.contains(&"scalers") {
+                true if paths.is_empty() => Some(scalers::of_cluster(global)?),
+                true => Some(scalers::of_manifests(&declared)),
+                false => None,
+            };
+            let shown = Shown { status: shown, scalers };
             output::print(global.output, &shown, |out| tables(out, &shown))?;
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn tables(out: &mut dyn Write, status: &Status) -> io::Result<()> {
+#[derive(serde::Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scalers: Option<Vec<scalers::Row>>,
+}
+
+fn tables(out: &mut dyn Write, Shown { status, scalers }: &Shown) -> io::Result<()> {
     if let Some(queues) = &status.queues {
         let header = [
             "QUEUE",
@@ -93,6 +108,9 @@ fn tables(out: &mut dyn Write, status: &Status) -> io::Result<()> {
         let header =
             ["GANG", "STATE", "QUEUE", "MINIMUM", "RUNNING", "WAITING", "SUCCEEDED", "MESSAGE"];
         section(out, header, gangs.iter().map(gang_row), "No gangs.")?;
+    }
+    if let Some(rows) = scalers {
+        section(out, scalers::HEADER, rows.iter().map(scalers::Row::cells), "No WorkloadScalers.")?;
     }
     if let Some(groups) = &status.node_groups {
         let header = [

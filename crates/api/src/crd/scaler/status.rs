@@ -6,6 +6,7 @@ use windlass_core::replicas::{self as model, Memory};
 use crate::crd::queue::Condition;
 
 pub const ABLE: &str = "AbleToScale";
+pub const LIMITED: &str = "ScalingLimited";
 pub const ACTIVE: &str = "ScalingActive";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]

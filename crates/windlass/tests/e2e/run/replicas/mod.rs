@@ -1,5 +1,6 @@
 //! WorkloadScalers.
 
+mod nodes;
 mod oracle;
 mod sources;
 mod targets;

@@ -17,6 +17,9 @@ async fn bad_metrics_hold_the_count_and_say_why_while_others_scale() -> Result<(
     .await?;
     let server = Mock::start(|asked| match asked.path() {
         "/moved" => Reply::Redirect("/elsewhere"),
+        "/metrics" => {
+            Reply::Text("vllm:num_requests_running 32\nvllm:num_requests_waiting 96\n".into())
+        }
         "/huge" => Reply::Text("load 1\n".repeat(1 << 20)),
         _ => Reply::Text("load{kind=\"a\"} 12\nload{kind=\"b\"} 99\n".into()),
     })
@@ -26,6 +29,13 @@ async fn bad_metrics_hold_the_count_and_say_why_while_others_scale() -> Result<(
         scaler(name, json!([average("Pods", "load", 3)]))
             .spec(json!({"sources": [{"metric": "load", "scrape": scrape}]}))
     };
+    let serving = |name: &str| {
+        let path = (name != "llm").then_some("/moved");
+        let inference =
+            json!({"server": "vllm", "latencyTarget": "1s", "port": server.port, "path": path});
+        scaler(name, json!(null)).spec(json!({"mode": null, "inference": inference}))
+    };
+    plane.create([ready_pod("llm", 0), ready_pod("mute", 0)]).await?;
     let queried = |name| querying(name, name);
     let on_host = ready_pod("host", 0).spec(json!({"hostNetwork": true}));
     plane
@@ -45,6 +55,7 @@ async fn bad_metrics_hold_the_count_and_say_why_while_others_scale() -> Result<(
             "FailedGetExternalMetric",
             "404",
         ),
+        (serving("mute"), "FailedGetInferenceMetric", "307"),
         (scraping("host"), "FailedGetPodsMetric", "host's network"),
         (scraping("moved"), "FailedGetPodsMetric", "307"),
         (scraping("huge"), "FailedGetPodsMetric", "larger than 4 MiB"),
@@ -53,6 +64,7 @@ async fn bad_metrics_hold_the_count_and_say_why_while_others_scale() -> Result<(
         queried("hanging"),
         queried("good"),
         scraping("own"),
+        serving("llm"),
     ]) {
         plane.create([workload(object.name(), 3), object]).await?;
     }
@@ -61,6 +73,10 @@ async fn bad_metrics_hold_the_count_and_say_why_while_others_scale() -> Result<(
 
     wait_replicas(&plane, &workload("good", 0), 4).await?;
     wait_replicas(&plane, &workload("own", 0), 4).await?;
+    wait_object(&plane, &workload("llm", 0), "it grows", |it| {
+        it["spec"]["replicas"].as_u64() > Some(3)
+    })
+    .await?;
     for (object, reason, cause) in &bad {
         let message = wait_reason(&plane, object.name(), "ScalingActive", reason).await?;
         assert!(message.contains(cause), "{}: {message}", object.name());
