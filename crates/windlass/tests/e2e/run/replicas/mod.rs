@@ -27,6 +27,11 @@ fn querying(name: &str, query: &str) -> Object {
     }))
 }
 
+fn as_hpa(scaler: Object) -> Object {
+    let kind = json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler"});
+    scaler.with(kind).spec(json!({"mode": null}))
+}
+
 fn vector(values: &[&str]) -> Reply {
     let now = jiff::Timestamp::now().as_second();
     let series = values.iter().map(|value| json!({"metric": {}, "value": [now, value]}));

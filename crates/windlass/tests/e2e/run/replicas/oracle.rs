@@ -175,10 +175,9 @@ async fn reactive_mode_scales_as_the_hpa_controller_does() -> Result<()> {
         plane.create_unordered(objects.map(|it| it.namespace(side))).await?;
     }
     let _windlass = start(&plane, &["--controllers=replicas"]).await?;
-    let as_hpa = json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "spec": {"mode": null}});
     let scalers = cases.iter().map(|case| scaler(&case.name, json!([])).spec(case.spec.clone()));
-    let twins = scalers
-        .flat_map(|it| [it.clone().namespace("ours"), it.with(as_hpa.clone()).namespace("stock")]);
+    let twins =
+        scalers.flat_map(|it| [it.clone().namespace("ours"), as_hpa(it).namespace("stock")]);
     plane.create_unordered(twins).await?;
 
     let (mut changes, mut before) = (0, outcomes(&plane, "stock").await?);

@@ -96,3 +96,23 @@ async fn bad_metrics_hold_the_count_and_say_why_while_others_scale() -> Result<(
     assert_eq!(version().await?, before, "a status that says the same was written again");
     Ok(())
 }
+
+#[tokio::test]
+async fn import_finds_a_live_adapters_rules_and_prints_what_the_server_takes() -> Result<()> {
+    let plane = ControlPlane::start().await?;
+    install_crds(&plane).await?;
+    let _adapter = Mock::metrics_apis(&plane, |_| Reply::Status(404)).await?;
+    let rules =
+        "externalRules:\n- seriesQuery: load\n  metricsQuery: sum(<<.Series>>{<<.LabelMatchers>>})";
+    let map = object("v1", "ConfigMap", "adapter").with(json!({"data": {"config.yaml": rules}}));
+    plane.create([map, as_hpa(scaler("llm", json!([average("External", "load", 0.5)])))]).await?;
+    let mut import = std::process::Command::new(BINARY);
+    let printed =
+        import.args(["import", "-o", "json", "--kubeconfig"]).arg(plane.kubeconfig()).output()?;
+    let imported = serde_json::from_slice::<Value>(&printed.stdout)?["items"][0].take();
+    assert_eq!(
+        imported["spec"]["sources"],
+        json!([{"metric": "load", "prometheus": {"query": "sum(load)"}}])
+    );
+    plane.create([imported.into()]).await
+}

@@ -48,9 +48,7 @@ async fn only_allowed_targets_that_no_one_else_scales_are_written() -> Result<()
         let target = json!({"apiVersion": api_version, "kind": kind, "name": target});
         querying(name, "x").spec(json!({"scaleTargetRef": target}))
     };
-    let hpa = object("autoscaling/v2", "HorizontalPodAutoscaler", "old").spec(
-        json!({"scaleTargetRef": querying("a", "x")["spec"]["scaleTargetRef"], "maxReplicas": 9}),
-    );
+    let hpa = as_hpa(scaler("a", json!(null))).with(json!({"metadata": {"name": "old"}}));
     let keda = object("keda.sh/v1alpha1", "ScaledObject", "events")
         .spec(json!({"scaleTargetRef": {"name": "b"}}));
     let set = object(SETS, "LeaderWorkerSet", "gang").with(
@@ -122,4 +120,28 @@ async fn a_successor_wakes_what_was_scaled_to_zero_but_not_what_a_user_paused() 
     wait_reason(&plane, "paused", "ScalingActive", "ScalingDisabled").await?;
     assert_eq!(plane.get(&paused).await?["spec"]["replicas"], 0);
     Ok(())
+}
+
+#[tokio::test]
+async fn a_dry_run_only_tells_and_a_write_whose_reply_is_lost_still_counts() -> Result<()> {
+    let plane = ControlPlane::start().await?;
+    install_crds(&plane).await?;
+    let load = Arc::default();
+    let (prometheus, proxy) = (gauge(&load).await?, Scripted::in_front_of(&plane).await?);
+    let idle = workload("idle", 2);
+    plane.create([idle.clone(), querying("idle", "x").spec(json!({"minReplicas": 0}))]).await?;
+    let args = ["--scale-sync-seconds=1", "--prometheus-url", &prometheus.url()];
+    let dry = Windlass::run(BINARY, &proxy, &[&args[..], &["--dry-run"]].concat())?;
+    dry.wait_for_log("would scale Deployment default/idle from 2 to 0").await?;
+    assert_eq!(proxy.requests(Request::is_write).len(), 0);
+    drop(dry);
+
+    let is_scale = |it: &Request| it.is("update", "deployments/scale");
+    proxy.inject(Fault::Refuse(409), 1, is_scale);
+    proxy.inject(Fault::LoseReply, 1, is_scale);
+    let _windlass = Windlass::run(BINARY, &proxy, &args)?;
+    wait_events(&plane, "idle", "SuccessfulRescale", 1).await?;
+    assert_eq!(proxy.requests(is_scale).len(), 2);
+    load.store(25, Relaxed);
+    wait_replicas(&plane, &idle, 3).await
 }
