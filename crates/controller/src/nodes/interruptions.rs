@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::json;
+use serde_json::value::RawValue;
 use tokio::time::sleep;
 use tracing::{info, warn};
 use windlass_api::wire;
@@ -13,7 +14,7 @@ use windlass_core::Reference;
 use windlass_core::object::Key;
 
 use crate::context::Context;
-use crate::list::raw_page;
+use crate::list::every_page;
 use crate::node_agent::annotation;
 use crate::resource::NODES;
 use crate::server::{Failure, Verb};
@@ -60,17 +61,8 @@ async fn list_nodes(context: &Context) -> Result<Nodes, Failure> {
         let instance = spec.provider_id.strip_prefix("aws://")?.rsplit('/').next()?.to_owned();
         Some((instance, Reference { key: Key::global(metadata.name), uid: metadata.uid }))
     };
-    let (path, mut nodes, mut token) = (NODES.collection_path(""), Nodes::new(), None);
-    loop {
-        let decode =
-            |item: &serde_json::value::RawValue| entry(serde_json::from_str(item.get()).ok()?);
-        let page = raw_page(&context.server, &path, token, decode).await?;
-        nodes.extend(page.objects);
-        token = page.next;
-        if token.is_none() {
-            return Ok(nodes);
-        }
-    }
+    let decode = |item: &RawValue| entry(serde_json::from_str(item.get()).ok()?);
+    Ok(every_page(&context.server, NODES, decode).await?.into_iter().collect())
 }
 
 /// The message stays in the queue until its Node has the notice, or there is no such Node.
