@@ -248,7 +248,7 @@ impl GroupState {
             }
             ProviderCall::Remove(ids) => {
                 for id in ids {
-                    self.instances.entry(id).and_modify(|tracked| tracked.is_removed = true);
+                    self.instances.entry(id).and_modify(|tracked| tracked.removed = Some(now));
                 }
             }
             ProviderCall::Cancel { .. } => {}

@@ -19,6 +19,8 @@ const BOOT_LIMIT: Duration = Duration::from_secs(900);
 const FIRST_SETBACK: Duration = Duration::from_secs(120);
 /// For spot, which is worth asking for again, and for all else.
 const LONGEST_SETBACK: (Duration, Duration) = (Duration::from_secs(600), Duration::from_secs(1800));
+/// A machine that is not being deleted by then has been kept after all.
+const REMOVAL_LIMIT: Duration = Duration::from_secs(300);
 /// A provider's clock may differ from ours by this much.
 const SKEW: Duration = Duration::from_secs(60);
 
@@ -60,12 +62,13 @@ pub(super) struct Tracked {
     /// It was there before we were, and no stored order accounts for it.
     is_inherited: bool,
     is_blamed: bool,
-    pub is_removed: bool,
+    /// When its removal was accepted.
+    pub removed: Option<Time>,
 }
 
 impl Tracked {
     pub fn is_live(&self) -> bool {
-        !self.is_removed && self.instance.state != InstanceState::Deleting
+        self.removed.is_none() && self.instance.state != InstanceState::Deleting
     }
 }
 
@@ -201,7 +204,7 @@ impl GroupState {
                 since: instance.created.unwrap_or(now).min(now),
                 is_inherited: self.stock.is_none() && !was_ordered,
                 is_blamed: false,
-                is_removed: false,
+                removed: None,
             });
             tracked.instance = instance;
             self.instances.insert(tracked.instance.id.clone(), tracked);
@@ -237,6 +240,9 @@ impl GroupState {
         could_be_a_node: impl Fn(Time) -> bool,
     ) -> Vec<(Berth, Option<Name>)> {
         self.calls.forget_expectation_by(now);
+        for tracked in self.instances.values_mut() {
+            tracked.removed.take_if(|removed| now >= *removed + REMOVAL_LIMIT);
+        }
         self.withdraw_order_unless(may_grow && self.setback(now).is_none());
         let coming = match self.stock {
             _ if !self.is_valid() => 0,
@@ -342,6 +348,7 @@ impl GroupState {
         let unread = (self.stock.is_none() && !self.berths.is_empty()).then_some(self.first_seen);
         let waits = unseen.map(|it| it.since).chain(self.unfilled_since).chain(unread);
         let others = self.status.setback.iter().map(|it| it.until).chain(self.calls.deadlines());
-        waits.map(|since| since + self.boot_limit()).chain(others).filter(|time| *time > now).min()
+        let removals = self.instances.values().filter_map(|it| Some(it.removed? + REMOVAL_LIMIT));
+        waits.map(|since| since + self.boot_limit()).chain(others).chain(removals).filter(|time| *time > now).min()
     }
 }

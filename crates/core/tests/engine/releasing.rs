@@ -1,4 +1,5 @@
 use windlass_core::object::*;
+use windlass_core::{Action, NodeAction, Outcome};
 
 use crate::cloud::*;
 use crate::world::*;
@@ -135,4 +136,17 @@ fn gpus_that_are_paid_for_anyway_fill_first() {
     world.apply(Object::Node(node("own", 8)));
     world.submit(lone("next", 1, 1));
     assert_eq!(world.node_of("next-0"), Some("own"));
+}
+
+#[test]
+fn a_machine_that_its_provider_keeps_after_all_is_removed_again() {
+    let mut world = World::with_groups([offering("big", 8, 24.0, 10)]);
+    world.pool("big").size = 1;
+    let mut lies = 1..2;
+    world.interference = Box::new(move |action| {
+        matches!(action, Action::Nodes(NodeAction::Call { .. })).then(|| lies.next())??;
+        Some(Outcome::Done)
+    });
+    world.live_for(2 * SETTLE);
+    assert_eq!(world.sizes(), [0]);
 }
