@@ -67,14 +67,11 @@ pub fn run(args: &Args) -> Result<()> {
             "Reclaims",
         ],
     );
-    let grid =
-        ON_DEMAND_MINIMUMS.iter().flat_map(|least| SPARES.map(|spare| (*least, Some(spare))));
-    for (least, spare) in [(0, None)].into_iter().chain(grid) {
+    let grid = ON_DEMAND_MINIMUMS.iter().flat_map(|least| SPARES.map(|spare| (*least, spare)));
+    for (least, spare) in grid {
         let mut replica = pod("", 1).label("app", "llm").annotation("windlass.dev/spot", "prefer");
         replica = replica.annotation("windlass.dev/on-demand-minimum", least);
-        if let Some(spare) = spare {
-            replica = replica.annotation("windlass.dev/spot-spare", spare);
-        }
+        replica = replica.annotation("windlass.dev/spot-spare", spare);
         let service = object("apps/v1", "Deployment", "llm").spec(json!({
             "replicas": REPLICAS, "selector": {"matchLabels": {"app": "llm"}}, "template": replica.template(),
         }));
@@ -86,8 +83,7 @@ pub fn run(args: &Args) -> Result<()> {
             runs.iter().filter_map(of).sum::<f64>() / runs.len() as f64
         };
         println!(
-            "| {least} | {} | {:.2} | {:.1} | {:.0} |",
-            spare.map_or("default".into(), |spare| spare.to_string()),
+            "| {least} | {spare} | {:.2} | {:.1} | {:.0} |",
             100.0 * mean(|run| run["gpuHours"]["useful"].as_f64()) / replica_hours,
             100.0 * mean(|run| run["cost"].as_f64()) / (replica_hours * ON_DEMAND_PRICE),
             mean(|run| run["nodeGroups"]

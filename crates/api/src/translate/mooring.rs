@@ -76,6 +76,6 @@ fn spot_policy(pod: &Meta, problems: &mut Problems) -> Option<SpotPolicy> {
     };
     Some(SpotPolicy {
         on_demand_minimum: count(keys::ON_DEMAND_MINIMUM, minimum).unwrap_or(0),
-        spare: count(keys::SPOT_SPARE, spare),
+        spare: count(keys::SPOT_SPARE, spare).unwrap_or(0),
     })
 }

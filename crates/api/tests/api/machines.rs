@@ -106,7 +106,7 @@ fn a_failed_pod_is_a_remnant_once_a_shutdown_failed_it_and_its_owner_has_counted
 #[test]
 fn any_spot_annotation_turns_the_policy_on_and_a_bad_one_is_reported() {
     let policy = pod(annotated("windlass.dev/on-demand-minimum", "2")).mooring.spot;
-    assert_eq!(policy, Some(SpotPolicy { on_demand_minimum: 2, spare: None }));
+    assert_eq!(policy, Some(SpotPolicy { on_demand_minimum: 2, spare: 0 }));
     assert_eq!(pod(json!({})).mooring.spot, None);
     for key in ["windlass.dev/spot", "windlass.dev/spot-spare"] {
         let problem = pod(annotated(key, "-1")).problem;

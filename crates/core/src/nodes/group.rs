@@ -349,6 +349,11 @@ impl GroupState {
         let waits = unseen.map(|it| it.since).chain(self.unfilled_since).chain(unread);
         let others = self.status.setback.iter().map(|it| it.until).chain(self.calls.deadlines());
         let removals = self.instances.values().filter_map(|it| Some(it.removed? + REMOVAL_LIMIT));
-        waits.map(|since| since + self.boot_limit()).chain(others).chain(removals).filter(|time| *time > now).min()
+        waits
+            .map(|since| since + self.boot_limit())
+            .chain(others)
+            .chain(removals)
+            .filter(|time| *time > now)
+            .min()
     }
 }

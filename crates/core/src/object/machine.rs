@@ -154,8 +154,8 @@ pub struct Mooring {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SpotPolicy {
     pub on_demand_minimum: u32,
-    /// Room is kept for this many further replicas. `None` leaves it to the engine.
-    pub spare: Option<u32>,
+    /// Room is kept for this many further replicas.
+    pub spare: u32,
 }
 
 /// A workload will soon have more pods, so nodes are bought and kept for them. It replaces the

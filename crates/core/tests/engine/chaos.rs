@@ -204,7 +204,7 @@ impl Chaos {
         self.workloads += 1;
         let (size, gpus) = (self.rng.u32(1..4), 1 << self.rng.u8(..4));
         let name = |kind| format!("{kind}{}x", self.workloads);
-        let policy = Some(SpotPolicy { on_demand_minimum: 1, spare: None });
+        let policy = Some(SpotPolicy { on_demand_minimum: 1, spare: 1 });
         let pods = match self.rng.u8(..7) {
             0 => confined_to("rack", gang(&name("racked"), size, gpus)),
             1 => claiming(

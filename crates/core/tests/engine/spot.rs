@@ -27,7 +27,7 @@ fn causes(world: &World) -> Vec<Eviction> {
 }
 
 fn with_policy(pods: Vec<Pod>, on_demand_minimum: u32, spare: u32) -> Vec<Pod> {
-    with(pods, |pod| pod.mooring.spot = Some(SpotPolicy { on_demand_minimum, spare: Some(spare) }))
+    with(pods, |pod| pod.mooring.spot = Some(SpotPolicy { on_demand_minimum, spare }))
 }
 
 #[test]

@@ -30,6 +30,8 @@ pub struct Leaving {
     pub tainted_since: Option<Time>,
     /// What may still be spent per hour on room for its pods.
     pub budget: f64,
+    /// It does not count against its group's disruption budget yet.
+    pub awaits_turn: bool,
     /// Its machine may go.
     pub is_released: bool,
 }
@@ -37,7 +39,15 @@ pub struct Leaving {
 impl Leaving {
     pub fn new(why: Departure, since: Time) -> Self {
         let budget = if why == Departure::Unneeded { 0.0 } else { f64::MAX };
-        Self { why, since, deadline: None, tainted_since: None, budget, is_released: false }
+        Self {
+            why,
+            since,
+            deadline: None,
+            tainted_since: None,
+            budget,
+            awaits_turn: false,
+            is_released: false,
+        }
     }
 }
 
@@ -204,12 +214,17 @@ impl Engine {
         let (settled, budget) = (leaving.tainted_since.map(|it| it + SETTLING), leaving.budget);
         // The pods of a dead node never finish stopping.
         let is_empty = cargo.pods.is_empty() && (!cargo.is_emptying || spec.unready);
+        let has_turn = !leaving.awaits_turn || self.disruption_room(group).0;
         may_go_on.then_some(())?;
         let homes = self.rehome(&cargo.pods, None, budget, None)?;
         let is_settled = settled.is_some_and(|settled| now >= settled);
         self.fleet.look_by(settled.filter(|_| !is_settled).unwrap_or(limit));
         // Half a move saves nothing.
-        if is_settled && homes.iter().all(|(_, home)| !self.cluster.nodes[home.node].is_future()) {
+        if is_settled
+            && has_turn
+            && homes.iter().all(|(_, home)| !self.cluster.nodes[home.node].is_future())
+        {
+            self.fleet.departures.get_mut(name)?.awaits_turn = false;
             self.move_out(name, homes, Eviction::Consolidation);
         }
         self.fleet.departures.get_mut(name)?.is_released = is_settled && is_empty;

@@ -25,6 +25,8 @@ const SHORTEST_STAY: Duration = Duration::from_secs(600);
 /// A replacement must cost less than this part of what it replaces.
 const WORTHWHILE: f64 = 0.85;
 const DISRUPTION_PERCENT: u32 = 10;
+/// About as many nodes as can be emptied one after another while their replacements boot.
+const WAITING_PER_MOVING: usize = 8;
 const MOST_TRIES_PER_ROUND: usize = 16;
 /// For the pods of an old node to move, once its replacement is ready.
 const HANDOVER: Duration = Duration::from_secs(300);
@@ -125,13 +127,18 @@ impl Engine {
         (group.size() as usize * stated.unwrap_or(DISRUPTION_PERCENT) as usize).div_ceil(100)
     }
 
-    fn may_disrupt_node(&self, group: &GroupState) -> bool {
-        let draining = self.departures_of(group).filter(|(name, leaving)| {
+    /// A node that only waits for a cheaper replacement to boot disturbs nobody yet. Returns
+    /// whether pods may be moved off one more node, and whether one more may wait.
+    pub(super) fn disruption_room(&self, group: &GroupState) -> (bool, bool) {
+        let occupied = self.departures_of(group).filter(|(name, leaving)| {
             let cargo = self.cluster.nodes.find(name).map(|node| self.cargo(node));
             leaving.deadline.is_none()
                 && cargo.is_some_and(|it| it.is_emptying || !it.pods.is_empty())
         });
-        draining.count() < self.disruption_budget(group)
+        let (waiting, moving): (Vec<_>, Vec<_>) =
+            occupied.partition(|(_, leaving)| leaving.awaits_turn);
+        let budget = self.disruption_budget(group);
+        (moving.len() < budget, waiting.len() < budget * WAITING_PER_MOVING)
     }
 
     pub(super) fn choose_departures(&mut self) {
@@ -253,7 +260,7 @@ impl Engine {
         !self.cluster.nodes[*node].is_closed()
             && cargo.pods.iter().all(|pod| self.may_be_drained(*pod) && self.budgets_allow(*pod))
             && !self.cargo(*node).is_claimed
-            && self.may_disrupt_node(&self.fleet.groups[group])
+            && self.disruption_room(&self.fleet.groups[group]) == (true, true)
     }
 
     /// Returns whether `fit` was asked. `vacant` has the price of each empty node.
@@ -309,7 +316,10 @@ impl Engine {
             let needs_nodes =
                 homes.iter().any(|(_, home)| self.cluster.nodes[home.node].is_future());
             let why = if needs_nodes { Departure::Replaced } else { Departure::Unneeded };
-            self.depart(name, Leaving { budget: 0.0, ..Leaving::new(why, self.now) });
+            self.depart(
+                name,
+                Leaving { budget: 0.0, awaits_turn: needs_nodes, ..Leaving::new(why, self.now) },
+            );
         }
         true
     }

@@ -17,8 +17,6 @@ use crate::placement::Request;
 const GRAIN: Duration = Duration::from_secs(900);
 /// Longer work would hardly find a preemptible node that lasts, so for it one is only preferred.
 const LONGEST_INSURED: Duration = Duration::from_secs(20 * 3600);
-/// One replica is kept spare for each this many on spot nodes, unless the policy says otherwise.
-const REPLICAS_PER_SPARE: usize = 8;
 /// These differ between the replicas of one workload.
 const OWN_LABELS: [&str; 4] = [
     "pod-template-hash",
@@ -172,8 +170,7 @@ impl Engine {
             let exposed =
                 replicas.iter().filter(|id| self.node_of(**id).is_some_and(NodeState::is_spot));
             let exposed = exposed.count();
-            let stated = self.pods[model].mooring.spot?.spare.map(|spare| spare as usize);
-            Some((model, stated.unwrap_or(exposed.div_ceil(REPLICAS_PER_SPARE)).min(exposed)))
+            Some((model, exposed.min(self.pods[model].mooring.spot?.spare as usize)))
         });
         spares.filter(|(_, count)| *count > 0).collect()
     }
