@@ -202,7 +202,23 @@ impl Engine {
             group.next_deadline(self.now).into_iter().for_each(|time| fleet.look_by(time));
             ended.into_iter().for_each(|(berth, node)| self.end_berth(berth, node));
         }
+        self.align_spot_setbacks();
         self.note_market();
+    }
+
+    /// Spot groups are asked again together. Else the first to be back would get every replica.
+    fn align_spot_setbacks(&mut self) {
+        let spot = self
+            .fleet
+            .groups
+            .values_mut()
+            .filter(|it| it.capacity().is_some_and(CapacityType::can_be_reclaimed));
+        let setbacks = spot.filter_map(|group| group.status.setback.as_mut());
+        let mut out: Vec<_> = setbacks
+            .filter(|it| it.fault.kind == FaultKind::StockOut && self.now < it.until)
+            .collect();
+        let Some(first) = out.iter().map(|setback| setback.until).min() else { return };
+        out.iter_mut().for_each(|setback| setback.until = first);
     }
 
     pub(super) fn end_berth(&mut self, berth: Berth, node: Option<Name>) {
