@@ -92,7 +92,8 @@ impl Elector {
                 Err(failure) if failure.code() == Some(409) => {}
                 Err(failure) => self.server.trouble.failed("acquire the Lease", &failure),
             }
-            sleep(self.retry_period()).await;
+            // Most of the time that a handover takes.
+            sleep(self.retry_period() / 2).await;
         }
     }
 

@@ -1,4 +1,5 @@
 # What the driver would publish, cut down to two A100s that can be halved, and one L4.
+# This is the form of Kubernetes 1.34. Later ones keep the counters in a slice of their own.
 apiVersion: resource.k8s.io/v1
 kind: DeviceClass
 metadata: {name: gpu.nvidia.com}
@@ -23,22 +24,14 @@ status: {allocatable: {cpu: "8", memory: 32Gi}}
 ---
 apiVersion: resource.k8s.io/v1
 kind: ResourceSlice
-metadata: {name: a100-counters}
+metadata: {name: a100}
 spec:
   driver: gpu.nvidia.com
   nodeName: a100
-  pool: {name: a100, generation: 1, resourceSliceCount: 2}
+  pool: {name: a100, generation: 1, resourceSliceCount: 1}
   sharedCounters:
     - {name: gpu-0, counters: {low: {value: "1"}, high: {value: "1"}}}
     - {name: gpu-1, counters: {low: {value: "1"}, high: {value: "1"}}}
----
-apiVersion: resource.k8s.io/v1
-kind: ResourceSlice
-metadata: {name: a100-devices}
-spec:
-  driver: gpu.nvidia.com
-  nodeName: a100
-  pool: {name: a100, generation: 1, resourceSliceCount: 2}
   devices:
     - name: gpu-0
       attributes: {type: {string: gpu}, productName: {string: NVIDIA A100}}

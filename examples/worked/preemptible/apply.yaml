@@ -11,6 +11,8 @@ spec:
   template:
     labels: {cloud.google.com/gke-nodepool: standard, topology.kubernetes.io/zone: us-central1-a}
     allocatable: {cpu: 3920m, memory: 12Gi, pods: "110"}
+  provider:
+    gce: {project: shop, zone: us-central1-a, instanceGroup: gke-shop-standard-grp}
 ---
 apiVersion: windlass.dev/v1alpha1
 kind: NodeGroup
@@ -24,6 +26,8 @@ spec:
     labels: {cloud.google.com/gke-nodepool: preemptible, cloud.google.com/gke-preemptible: "true", topology.kubernetes.io/zone: us-central1-a}
     taints: [{key: cloud.google.com/gke-preemptible, value: "true", effect: NoSchedule}]
     allocatable: {cpu: 3920m, memory: 12Gi, pods: "110"}
+  provider:
+    gce: {project: shop, zone: us-central1-a, instanceGroup: gke-shop-preemptible-a-grp}
 ---
 apiVersion: windlass.dev/v1alpha1
 kind: NodeGroup
@@ -37,6 +41,8 @@ spec:
     labels: {cloud.google.com/gke-nodepool: preemptible, cloud.google.com/gke-preemptible: "true", topology.kubernetes.io/zone: us-central1-b}
     taints: [{key: cloud.google.com/gke-preemptible, value: "true", effect: NoSchedule}]
     allocatable: {cpu: 3920m, memory: 12Gi, pods: "110"}
+  provider:
+    gce: {project: shop, zone: us-central1-b, instanceGroup: gke-shop-preemptible-b-grp}
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -3,6 +3,7 @@
 mod chart;
 mod dashboard;
 mod dry_run;
+mod manual;
 mod serve;
 mod snapshot;
 
