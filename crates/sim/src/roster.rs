@@ -1,12 +1,14 @@
 //! What `plan` and the simulator both make of node groups, without a provider to ask.
 
+use std::collections::HashMap;
+
 use windlass_core::object::{Node, NodeGroup};
 
 pub const NODE_GROUP_LABEL: &str = "windlass.dev/node-group";
 
-/// For each node, the place of its group: the one that its label names, else the first whose
-/// selector matches. A group that has no node in these ways, and no selector, takes the nodes that
-/// have all of its template's labels.
+/// For each node, the place of its group: the one whose status lists it, else the one that its
+/// label names, else the first whose selector matches. A group that has no node in these ways, and
+/// no selector, takes the nodes that have all of its template's labels.
 pub fn homes(groups: &[&NodeGroup], nodes: &[&Node]) -> Vec<Option<usize>> {
     let declared = |node: &&Node| match node.labels.get(NODE_GROUP_LABEL) {
         Some(name) => groups.iter().position(|group| group.name == *name),
@@ -14,7 +16,11 @@ pub fn homes(groups: &[&NodeGroup], nodes: &[&Node]) -> Vec<Option<usize>> {
             group.terms.selector.as_ref().is_some_and(|it| it.matches(&node.labels))
         }),
     };
-    let mut homes: Vec<_> = nodes.iter().map(declared).collect();
+    let lists = groups.iter().map(|group| &group.status.nodes).enumerate();
+    let listed: HashMap<_, _> =
+        lists.flat_map(|(place, names)| names.iter().map(move |name| (name, place))).collect();
+    let home = |node: &&Node| listed.get(&node.name).copied().or_else(|| declared(node));
+    let mut homes: Vec<_> = nodes.iter().map(home).collect();
     let mut by_template: Vec<_> = groups.iter().enumerate().collect();
     by_template.retain(|(place, group)| {
         group.terms.selector.is_none()

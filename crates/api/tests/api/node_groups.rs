@@ -162,6 +162,8 @@ proptest! {
                 allocatable: [(CPU, amount), (MEMORY, amount)].into_iter().collect(),
                 slices: Vec::new(),
             }),
+            nodes: vec!["n".into()],
+            provider_template: has[1].then(NodeTemplate::default),
             boots: vec![Boot { node: "n".into(), id: "id".into(), since: at }],
         };
         let written = node_group::NodeGroupStatus::new(&status, &Default::default(), "now");

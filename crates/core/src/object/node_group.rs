@@ -77,6 +77,9 @@ pub struct NodeGroupStatus {
     pub template: Option<NodeTemplate>,
     /// Only of machines with an age limit.
     pub boots: Vec<Boot>,
+    /// These two are for readers that cannot ask the provider. The template is without slices.
+    pub nodes: Vec<Name>,
+    pub provider_template: Option<NodeTemplate>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -61,6 +61,7 @@ impl Providers {
             }
         }
         for (group, stock) in groups.iter().zip(&mut stocks) {
+            stock.template.clone_from(&group.status.provider_template);
             let nodes = stock.instances.len() as u32;
             stock.size = nodes.saturating_add(roster::on_their_way(group, nodes));
         }

@@ -46,6 +46,12 @@ pub struct NodeGroupStatus {
     /// When each machine with an age limit started.
     #[serde(skip_serializing_if = "Option::is_none")]
     boots: Option<Vec<Boot>>,
+    /// The nodes that belong to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nodes: Option<Vec<String>>,
+    /// What its provider says that a new node will look like.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    provider_template: Option<Template>,
 }
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
@@ -157,6 +163,8 @@ impl NodeGroupStatus {
                 failures: setback.failures,
             }),
             template: status.template.as_ref().map(Template::new),
+            nodes: listed(status.nodes.iter().map(|node| node.to_string())),
+            provider_template: status.provider_template.as_ref().map(Template::new),
             boots: listed(status.boots.iter().map(|boot| Boot {
                 node: boot.node.to_string(),
                 id: boot.id.to_string(),
@@ -212,6 +220,8 @@ impl NodeGroupStatus {
             refusal: failing(CAN_SHRINK).map(|it| fault(&it.reason, &it.message)),
             template: self.template.as_ref().map(Template::as_written),
             boots: boots.collect(),
+            nodes: self.nodes.iter().flatten().map(|node| node.as_str().into()).collect(),
+            provider_template: self.provider_template.as_ref().map(Template::as_written),
         }
     }
 }

@@ -78,7 +78,9 @@ impl View {
         if let Some(first) = sets.next()
             && let Some(second) = sets.find(|set| *set != first)
         {
-            return refuse(format!("a rollout between MachineSets {first} and {second} is under way"));
+            return refuse(format!(
+                "a rollout between MachineSets {first} and {second} is under way"
+            ));
         }
         // Early releases that serve v1beta1 rank an unhealthy Machine as high as a marked one.
         let marks_decide = !chosen.is_empty() && self.resource.version != "v1beta1";

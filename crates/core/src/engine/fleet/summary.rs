@@ -36,10 +36,13 @@ impl Engine {
             group.status.hourly_cost =
                 (f64::from(group.size() + adopted) * group.terms().hourly_price * 1e4).round()
                     / 1e4;
-            if group.stock.is_some() {
+            if let Some(stock) = &group.stock {
                 let status = &mut group.status;
                 (status.ready, status.leaving, status.booting) = (0, 0, group.berths.len() as u32);
                 status.boots.clear();
+                status.nodes.clear();
+                status.provider_template.clone_from(&stock.template);
+                status.provider_template.iter_mut().for_each(|template| template.slices.clear());
             }
         }
         for (name, asset) in &fleet.roll.assets {
@@ -51,6 +54,7 @@ impl Engine {
                 continue;
             };
             let status = &mut group.status;
+            status.nodes.push(name.clone());
             status.leaving += u32::from(fleet.departures.contains_key(name));
             status.ready += u32::from(node.outlook.closed.is_none() && !node.unready);
             status.boots.extend(node.outlook.ends.and(fleet.roll.boot_of(name)).cloned());

@@ -47,6 +47,12 @@ async fn a_gang_grows_a_group_survives_a_reclaim_and_leaves_nothing_behind() -> 
     })
     .await?;
 
+    // A command that asks no provider sees the same group.
+    let mut status = std::process::Command::new(BINARY);
+    status.args(["status", "-ojson", "--kubeconfig"]).arg(plane.kubeconfig());
+    let status: Value = serde_json::from_slice(&status.output()?.stdout)?;
+    assert_eq!(status["nodeGroups"][0]["nodes"], json!(["spot-000", "spot-001"]), "{status}");
+
     // The replacement comes, and the whole gang is told, while the machine still runs.
     let deadline = jiff::Timestamp::now() + std::time::Duration::from_secs(600);
     let notice = json!({"metadata": {"annotations": {RECLAIM_AT: deadline}}});
