@@ -41,7 +41,8 @@ impl Mirror<'_> {
     pub async fn run(&self, resource: Resource, mut changed: impl FnMut(Change)) {
         let mut rounds = self.discovery.rounds();
         // A restarting server's discovery can lack kinds, so only a 404 takes a known one away.
-        let mut is_known = false;
+        // The core group is always there, and discovery does not list it.
+        let mut is_known = resource.group.is_empty();
         loop {
             match if is_known { Ok(true) } else { self.discovery.serves(resource).await } {
                 Ok(true) => {
@@ -61,7 +62,9 @@ impl Mirror<'_> {
             group: resource.group.into(),
             version: resource.version.into(),
             plural: resource.plural.into(),
-            api_version: format!("{}/{}", resource.group, resource.version),
+            api_version: format!("{}/{}", resource.group, resource.version)
+                .trim_start_matches('/')
+                .into(),
             kind: String::new(),
         };
         let api = Api::<DynamicObject>::all_with(self.server.client(), &kind);

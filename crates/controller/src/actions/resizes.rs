@@ -1,5 +1,4 @@
 use serde_json::{Value, json};
-use tracing::debug;
 use windlass_api::sizing::requirements;
 use windlass_core::Reference;
 use windlass_core::object::Name;
@@ -25,8 +24,6 @@ impl Executor {
         });
         // If it did take effect, the pod has another version, and the engine treats the two alike.
         let target = Target::new("resize a pod", PODS, pod).at(version);
-        self.write(&target, Verb::StrategicPatch, "/resize", &patch, |_| false).await?;
-        debug!("resized {}: {containers}", pod.key);
-        Ok(())
+        self.write(&target, Verb::StrategicPatch, "/resize", &patch, |_| false).await
     }
 }

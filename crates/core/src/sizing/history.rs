@@ -6,7 +6,7 @@ use super::{Band, DAY, Histogram, Pair, Resource, Sample};
 use crate::Time;
 
 const CPU_SAMPLE_WEIGHT: f64 = 0.1;
-const MARGIN: f64 = 1.15;
+pub const MARGIN: f64 = 1.15;
 const SAMPLES_PER_DAY: f64 = 1440.0;
 
 /// Of all containers with one name.

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::history::Peak;
-use super::updates::{Estimate, Updater};
+use super::history::{MARGIN, Peak};
+use super::updates::{Estimate, Updater, Watch};
 use super::{
     Band, ContainerPolicy, ContainerView, DAY, History, MINUTE, Pair, Recent, Resizing, Resource,
     Sample, Situation,
@@ -82,13 +82,12 @@ pub struct Sizer {
     pub learned: BTreeMap<Name, Learned>,
     /// By pod UID and container.
     instances: BTreeMap<(Name, Name), Instance>,
-    /// Since when a replacement would have helped each pod, by UID.
-    overdue: BTreeMap<Name, Time>,
+    watch: Watch,
 }
 
 impl Sizer {
     pub fn new(rules: Rules, learned: BTreeMap<Name, Learned>) -> Self {
-        Self { rules, learned, instances: BTreeMap::new(), overdue: BTreeMap::new() }
+        Self { rules, learned, instances: BTreeMap::new(), watch: Watch::default() }
     }
 
     pub fn observe(&mut self, now: Time, situation: Situation) -> Verdict {
@@ -112,7 +111,7 @@ impl Sizer {
         let updater =
             Updater { rules: self.rules, now, situation, estimates: &estimates, is_confident };
         Verdict {
-            resizing: updater.plan(&mut self.overdue),
+            resizing: updater.plan(&mut self.watch),
             recommendations: estimates.into_values().map(|estimate| estimate.steady).collect(),
             is_confident,
             needs_checkpoint,
@@ -203,8 +202,11 @@ impl Learned {
             band.target = band.target.max(recent.target);
             band.upper = band.upper.max(recent.target);
         }
-        if shortage.is_some() {
-            bands.memory.get_or_insert(Band::new(Resource::Memory, [0.0, 0.0, f64::INFINITY]));
+        if let Some(Shortage { bytes, .. }) = shortage {
+            let raised = Band::new(Resource::Memory, [0.0, bytes as f64 * MARGIN, f64::INFINITY]);
+            let band = bands.memory.get_or_insert(raised);
+            band.target = band.target.max(raised.target);
+            band.upper = band.upper.max(raised.target);
         }
         let bands = Pair::from_fn(|resource| {
             let band = bands[resource].filter(|_| policy.controlled[resource])?;

@@ -8,6 +8,8 @@ use crate::object::Key;
 use crate::{Reference, Time};
 
 const GIB: i64 = 1 << 30;
+/// Times 1.2, and the usual 15%.
+const RAISED_FROM_5_GIB: i64 = 7066 << 20;
 
 /// Pods of one container, which are resized in place as soon as that is wished.
 struct Bench {
@@ -143,7 +145,7 @@ fn a_kill_before_the_first_sample_raises_memory_once() {
     assert!(bench.run(1, None).needs_checkpoint);
     bench.sizer = Sizer::new(Rules::Windlass, bench.sizer.learned.clone());
     assert!(!bench.run(5, None).needs_checkpoint);
-    assert_eq!(bench.size(), burstable(100, 6 * GIB));
+    assert_eq!(bench.size(), burstable(100, RAISED_FROM_5_GIB));
 }
 
 #[test]
@@ -156,7 +158,7 @@ fn kills_at_the_maximum_stop_raising_the_estimate_and_are_reported() {
         last = bench.run(3, None).recommendations.pop();
     }
     let Recommendation { uncapped, is_starved, .. } = last.unwrap();
-    assert_eq!((bench.size(), uncapped.memory), (burstable(100, 5 * GIB), Some(6 * GIB)));
+    assert_eq!((bench.size(), uncapped.memory), (burstable(100, 5 * GIB), Some(RAISED_FROM_5_GIB)));
     assert!(is_starved);
 }
 
@@ -189,6 +191,16 @@ fn evictions_need_enough_ready_replicas_and_the_required_direction() {
         bench.policy.eviction_requirements = vec![EvictionRequirement { resources, grows }];
         assert_eq!(replacements(&bench.step(used)), expected);
     }
+}
+
+#[test]
+fn a_pod_that_is_not_replaced_holds_up_further_evictions() {
+    let mut bench = Bench::new(Mode::Recreate, burstable(100, GIB));
+    let used = Some(pair(2000, GIB / 2));
+    bench.policy.min_replicas = 1;
+    bench.run(5, used);
+    bench.pods.pop();
+    assert_eq!([50, 15].map(|minutes| bench.run(minutes, used).resizing.evictions), [0, 1]);
 }
 
 #[test]

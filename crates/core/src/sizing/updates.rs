@@ -82,6 +82,15 @@ pub struct Estimate {
     pub is_confident: bool,
 }
 
+/// What is kept from one plan to the next.
+#[derive(Default)]
+pub struct Watch {
+    /// Since when a replacement would have helped each pod, by UID.
+    overdue: BTreeMap<Name, Time>,
+    /// The most live pods of late, and when there last were so many.
+    most_pods: (usize, Time),
+}
+
 pub struct Updater<'a> {
     pub rules: Rules,
     pub now: Time,
@@ -91,7 +100,7 @@ pub struct Updater<'a> {
 }
 
 impl Updater<'_> {
-    pub fn plan(&self, overdue: &mut BTreeMap<Name, Time>) -> Resizing {
+    pub fn plan(&self, Watch { overdue, most_pods }: &mut Watch) -> Resizing {
         let Situation { policy, limits, pods } = self.situation;
         let before = std::mem::take(overdue);
         let mut wishes = Vec::new();
@@ -137,17 +146,21 @@ impl Updater<'_> {
         }
         wishes.sort_by_key(|(rank, _)| *rank);
         let wishes = wishes.into_iter().map(|(_, wish)| wish).collect();
-        Resizing { wishes, evictions: self.evictions() }
+        Resizing { wishes, evictions: self.evictions(most_pods) }
     }
 
     /// A share of the pods may be out of service. One that keeps running out of memory does not
-    /// count, or it would hold up its own cure.
-    fn evictions(&self) -> usize {
+    /// count, or it would hold up its own cure. One that has gone does for an hour, since its
+    /// controller may be failing to replace it.
+    fn evictions(&self, most_pods: &mut (usize, Time)) -> usize {
         let Situation { policy, pods, .. } = self.situation;
         let live = pods
             .iter()
             .filter(|pod| !matches!(pod.state, PodState::Terminating | PodState::Ended))
             .count();
+        if live >= most_pods.0 || self.now >= most_pods.1 + HOUR {
+            *most_pods = (live, self.now);
+        }
         let is_out = |pod: &&PodView| match pod.state {
             PodState::Ready | PodState::Ended => false,
             PodState::Unready => pod.containers.iter().all(|it| it.killed.is_none()),
@@ -155,7 +168,7 @@ impl Updater<'_> {
         };
         let share = live / if self.rules == Rules::Stock { 2 } else { 10 };
         let allowed = if live < policy.min_replicas as usize { 0 } else { share.max(1) };
-        allowed.saturating_sub(pods.iter().filter(is_out).count())
+        allowed.saturating_sub(pods.iter().filter(is_out).count() + most_pods.0 - live)
     }
 
     fn steady_band(&self, container: &str, resource: Resource) -> Option<Band> {

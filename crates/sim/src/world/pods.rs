@@ -28,6 +28,8 @@ pub struct SimPod {
     /// What its status says that its devices take from the node.
     pub described: Vec<(Name, NodeCharges)>,
     pub ready_since: Option<Time>,
+    /// It runs, but a container of it is out of memory.
+    pub is_crashing: bool,
     wait: Option<Arc<Wait>>,
     waiting_since: Time,
 }
@@ -123,6 +125,7 @@ impl World<'_> {
             asked,
             described: Vec::new(),
             ready_since: None,
+            is_crashing: false,
             wait: None,
             waiting_since: now,
         };

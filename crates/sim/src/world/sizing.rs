@@ -159,7 +159,7 @@ impl World<'_> {
         used: &dyn Fn(usize) -> Pair<i64>,
     ) -> bool {
         let Some(pod) = self.pods.get(id).map(|it| &it.pod) else { return false };
-        let (now, was) = (self.now, view.state);
+        let now = self.now;
         view.version = pod.version.clone();
         view.started = pod.standing.started.unwrap_or(pod.created);
         view.state = match pod.phase {
@@ -180,9 +180,11 @@ impl World<'_> {
                 view.state = PodState::Unready;
             }
         }
-        let is_down = view.state == PodState::Unready;
-        if is_running && is_down != (was == PodState::Unready) {
-            self.work.set_stalled(now, id, is_down);
+        let is_crashing = view.state == PodState::Unready;
+        if is_running && is_crashing != self.pods[id].is_crashing {
+            self.pods[id].is_crashing = is_crashing;
+            self.work.set_stalled(now, id, is_crashing);
+            self.note_for_traffic(id);
         }
         true
     }

@@ -149,7 +149,7 @@ impl World<'_> {
     /// The pod has changed.
     pub(super) fn note_for_traffic(&mut self, id: PodId) {
         let pod = &mut self.pods[id];
-        let is_ready = pod.is_live() && pod.pod.phase == Phase::Running;
+        let is_ready = pod.is_live() && pod.pod.phase == Phase::Running && !pod.is_crashing;
         if is_ready == pod.ready_since.is_some() {
             return;
         }

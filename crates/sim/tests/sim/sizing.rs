@@ -78,6 +78,40 @@ fn a_container_that_is_killed_before_its_first_sample_gets_more_until_it_runs_or
 }
 
 #[test]
+fn under_constant_load_a_scaler_and_a_sizer_settle_on_one_size_and_one_count() {
+    let changes = |scheduler, target: &Value, days: u32| {
+        let metric = json!({"type": "Resource", "resource": {"name": "cpu", "target": target}});
+        let workload = vpa("Off")["spec"]["targetRef"].take();
+        let hpa = object("autoscaling/v2", "HorizontalPodAutoscaler", "web").with(
+            json!({"spec": {"scaleTargetRef": workload, "maxReplicas": 40, "metrics": [metric]}}),
+        );
+        let spec = format!(
+            "duration: {days}d, workloads: [{{name: web, traffic: {{perReplica: 10, demand: [20]}}, \
+             usage: {{idle: {{cpu: 0, memory: 2Gi}}, full: {{cpu: 8, memory: 2Gi}}}}}}]"
+        );
+        let objects = [node("n", 0), roomy(), vpa("InPlaceOrRecreate"), hpa];
+        let run = compare(&[scheduler], &spec, &objects).runs.remove(0);
+        let (service, resizes) = (&run.services[0], run.sizes.unwrap().resizes_in_place);
+        (service.final_replicas, service.rescales, resizes, run.evictions)
+    };
+    let utilization = json!({"type": "Utilization", "averageUtilization": 60});
+    for target in [&utilization, &json!({"type": "AverageValue", "averageValue": "5"})] {
+        let settled = changes(Windlass, target, 1);
+        assert!(settled.0 <= 5 && settled.2 > 0, "{settled:?}");
+        assert_eq!(changes(Windlass, target, 3), settled);
+    }
+    // Each smaller request raises the utilization, and each added replica lowers the use.
+    assert!(changes(StockModel, &utilization, 3).0 > 5);
+}
+
+#[test]
+fn a_replica_that_is_out_of_memory_serves_nothing() {
+    let spec = "duration: 10h, workloads: [{name: web, traffic: {demand: [4]}, \
+                usage: {full: {cpu: 1, memory: 17Gi}}}]";
+    assert!(run(spec, &[node("n", 0), roomy()]).runs[0].services[0].shortfall > 0.99);
+}
+
+#[test]
 fn usage_that_cannot_be_played_is_refused_with_its_cause() {
     let full = "full: {cpu: 1, memory: 1Gi}";
     for (spec, words) in [

@@ -14,6 +14,7 @@ mod queues;
 mod release;
 mod replicas;
 mod restart;
+mod sizing;
 mod volumes;
 mod watches;
 
