@@ -351,6 +351,32 @@ spec:
                 maxProperties: 1
                 minProperties: 1
                 properties:
+                  aws:
+                    description: An EC2 Auto Scaling group, such as that of an EKS node group.
+                    properties:
+                      autoScalingGroup:
+                        type: string
+                      region:
+                        description: The default is the controller's AWS_REGION.
+                        nullable: true
+                        type: string
+                    required:
+                    - autoScalingGroup
+                    type: object
+                  azure:
+                    description: A uniform virtual machine scale set, such as that of an AKS node pool.
+                    properties:
+                      resourceGroup:
+                        type: string
+                      scaleSet:
+                        type: string
+                      subscription:
+                        type: string
+                    required:
+                    - subscription
+                    - resourceGroup
+                    - scaleSet
+                    type: object
                   clusterAPI:
                     description: A MachineDeployment or a MachinePool in this cluster.
                     properties:
@@ -365,6 +391,38 @@ spec:
                         type: string
                     required:
                     - namespace
+                    type: object
+                  externalGrpc:
+                    description: A group of the server that speaks Cluster Autoscaler's externalgrpc protocol.
+                    properties:
+                      nodeGroup:
+                        description: Its id at that server.
+                        type: string
+                    required:
+                    - nodeGroup
+                    type: object
+                  gce:
+                    description: >-
+                      A zonal managed instance group of Compute Engine, such as one of a GKE node
+                      pool.
+                    properties:
+                      instanceGroup:
+                        type: string
+                      project:
+                        description: Its ID, not its number.
+                        type: string
+                      resizeRequests:
+                        description: >-
+                          Queue for all of an order's machines at once. They are deleted after
+                          spec.lifetime.
+                        nullable: true
+                        type: boolean
+                      zone:
+                        type: string
+                    required:
+                    - project
+                    - zone
+                    - instanceGroup
                     type: object
                   provisioningRequest:
                     description: >-
@@ -533,6 +591,12 @@ spec:
                 format: uint32
                 minimum: 0
                 type: integer
+              nodes:
+                description: The nodes that belong to it.
+                items:
+                  type: string
+                nullable: true
+                type: array
               orders:
                 description: Orders whose machines have not all come. Each is stored before it is placed.
                 items:
@@ -572,6 +636,54 @@ spec:
                   type: object
                 nullable: true
                 type: array
+              providerTemplate:
+                description: What its provider says that a new node will look like.
+                nullable: true
+                properties:
+                  allocatable:
+                    additionalProperties:
+                      minimum: 0
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      x-kubernetes-int-or-string: true
+                    description: As in a Node's status. The default of pods is 110.
+                    nullable: true
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Nothing is bought for a gang whose topology label is missing here.
+                    nullable: true
+                    type: object
+                  resourceSlices:
+                    description: >-
+                      The specs of the ResourceSlices that it will publish. They need no pool and no
+                      nodeName.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
+                    type: array
+                  taints:
+                    items:
+                      properties:
+                        effect:
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                        key:
+                          type: string
+                        value:
+                          nullable: true
+                          type: string
+                      required:
+                      - key
+                      - effect
+                      type: object
+                    nullable: true
+                    type: array
+                type: object
               ready:
                 format: uint32
                 minimum: 0
