@@ -69,6 +69,11 @@ impl Engine {
             }
         }
         let failure = match fit {
+            Ok(placements) if self.leans_on_evictions(&bid, &holders, &placements) => {
+                placements.iter().for_each(|one| drop(self.cluster.remove(one.occupant)));
+                self.leave_backlog(unit);
+                return self.evictions.defer(unit);
+            }
             Ok(placements) => {
                 if holders.len() > own {
                     // Others may be able to backfill too.
@@ -98,6 +103,15 @@ impl Engine {
             return self.apply_remedy(unit, &bid, remedy);
         }
         self.park(unit, bid, &holders, cause, failure.why, contests);
+    }
+
+    /// Whether it would break a limit if the evictions that are under way were refused.
+    fn leans_on_evictions(&mut self, bid: &Bid, holders: &[Holder], placed: &[Placement]) -> bool {
+        let Some(mut charge) = self.charge_in_doubt(bid.ticket.queue) else { return false };
+        charge.add(&self.queues.charge_of_all(&self.cluster, placed), 1);
+        let excesses =
+            self.lifting(holders, |engine, _| bid.excesses(&engine.queues.tree, &charge));
+        excesses.iter().any(|excess| excess.ceiling == Ceiling::Limit)
     }
 
     fn leave_backlog(&mut self, unit: Unit) {

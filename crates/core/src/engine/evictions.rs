@@ -1,6 +1,6 @@
 //! The one path by which a pod is removed, the budget on disruption, and draining a queue.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
@@ -9,6 +9,7 @@ use super::outbox::Task;
 use super::timers::Timer;
 use super::{Engine, PodId, Unit};
 use crate::object::{Key, Phase, QueueState};
+use crate::queues::{Amounts, QueueId};
 use crate::{Action, Eviction, Time};
 
 /// At most this share of all pods is being evicted at once, other than by preemption. One
@@ -31,9 +32,21 @@ pub struct Doom {
 pub struct Evictions {
     budgeted: BTreeMap<PodId, Time>,
     refused: BTreeMap<PodId, Time>,
+    /// Doomed, and so refunded, although the eviction may yet be refused.
+    in_doubt: BTreeSet<PodId>,
+    /// Units that may start only if those evictions are accepted.
+    deferred: BTreeSet<Unit>,
 }
 
 impl Evictions {
+    pub fn defer(&mut self, unit: Unit) {
+        self.deferred.insert(unit);
+    }
+
+    pub fn forget(&mut self, unit: Unit) {
+        self.deferred.remove(&unit);
+    }
+
     pub fn spared(&self, now: Time) -> FxHashSet<PodId> {
         self.refused.keys().copied().filter(|pod| self.is_spared(*pod, now)).collect()
     }
@@ -69,6 +82,7 @@ impl Engine {
     /// From now on the pod counts as leaving, whatever becomes of the work that it leaves for.
     pub(super) fn doom(&mut self, id: PodId, beneficiary: Key, cause: Eviction) {
         self.pods[id].doom = Some(Box::new(Doom { beneficiary, cause }));
+        self.evictions.in_doubt.insert(id);
         self.budgets.spend(&self.pods[id].member.identity);
         if !cause.is_preemption() {
             self.evictions.budgeted.insert(id, self.now);
@@ -85,6 +99,28 @@ impl Engine {
         self.sync_tenancy(id);
         self.touch_pod(id);
         self.outbox.push_urgent(Task::Evict(id));
+    }
+
+    /// What refusals would charge again to the limits that apply to this queue.
+    pub(super) fn charge_in_doubt(&self, queue: QueueId) -> Option<Amounts> {
+        let tree = &self.queues.tree;
+        let widest = *tree[queue].path.iter().find(|id| tree[**id].has_limits())?;
+        let doomed = self.evictions.in_doubt.iter().filter_map(|id| self.tenancy_of(*id));
+        let mut sum = None::<Amounts>;
+        for tenancy in doomed.filter(|one| tree[one.queue].path.contains(&widest)) {
+            sum.get_or_insert_default().add(&tenancy.charge, 1);
+        }
+        sum
+    }
+
+    pub(super) fn settle_evictions(&mut self) {
+        let Evictions { in_doubt, deferred, .. } = &mut self.evictions;
+        let had = in_doubt.len();
+        in_doubt
+            .retain(|id| self.pods.get(*id).is_some_and(|it| it.is_live() && it.doom.is_some()));
+        if in_doubt.len() < had {
+            self.touched.append(deferred);
+        }
     }
 
     pub(super) fn eviction(&self, id: PodId) -> Option<Action> {

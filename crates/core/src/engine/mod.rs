@@ -229,6 +229,7 @@ impl Engine {
         while let Some(timer) = self.timers.pop_due(now) {
             self.fire(timer);
         }
+        self.settle_evictions();
         self.review_health();
         self.send_urgent(&mut actions);
         if self.winding_down {
@@ -342,6 +343,7 @@ impl Engine {
         self.backlog.remove(unit);
         self.searches.forget(unit);
         self.touched.remove(&unit);
+        self.evictions.forget(unit);
         self.timers.cancel(&Timer::Review(unit));
     }
 }

@@ -24,6 +24,10 @@ pub enum Entry {
 }
 
 impl Account {
+    pub fn has_limits(&self) -> bool {
+        !self.limits.is_empty()
+    }
+
     /// What its siblings cannot have.
     pub(super) fn kept(&self) -> Amounts {
         let mut kept = self.reserved.beyond(&self.committed);
