@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use windlass_core::object::*;
-use windlass_core::{Action, Eviction};
+use windlass_core::{Action, Eviction, Outcome};
 
 use crate::world::*;
 
@@ -252,5 +252,27 @@ proptest! {
             prop_assert!(before.values().filter(|pod| is_spared(pod)).all(|pod| !world.pods.contains_key(&*pod.key.name)));
             prop_assert!(!fits_beside(&|pod| is_spared(pod) || world.pods.contains_key(&*pod.key.name)));
         }
+    }
+}
+
+#[test]
+fn a_victims_quota_is_not_used_again_until_its_eviction_is_accepted() {
+    for is_refused in [true, false] {
+        let mut world = World::new([node("large", 4), node("small", 1)]);
+        let mut limited = queue("limited", 1);
+        limited.terms.allowances[0].limit = Some(4000);
+        [limited, queue("owed", 4)].into_iter().for_each(|it| world.apply(Object::Queue(it)));
+        world.submit(in_queue("limited", vec![pod("victim", 4)]));
+        world.submit(in_queue("limited", vec![pod("next", 1)]));
+        world.run_for(3600);
+        if is_refused {
+            world.interference = Box::new(|action| {
+                matches!(action, Action::Evict { .. }).then(|| Outcome::Refused("a budget".into()))
+            });
+        }
+        world.submit(in_queue("owed", vec![pod("owner", 4)]));
+        world.run_for(60);
+        assert_eq!(world.evicted(), ["victim"]);
+        assert_eq!(world.running("next"), usize::from(!is_refused));
     }
 }
