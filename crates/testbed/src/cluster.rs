@@ -87,9 +87,16 @@ impl Cluster {
     }
 
     async fn create_one(&self, object: Object) -> Result<()> {
-        let created =
-            self.send(Method::POST, &object.collection_path(), "application/json", &object).await;
-        created.with_context(|| format!("creating {object}"))?;
+        let path = object.collection_path();
+        until("admission knows the PriorityClass", async || {
+            match self.send(Method::POST, &path, "application/json", &object).await {
+                // Admission reads classes from a cache.
+                Err(error) if format!("{error:#}").contains("no PriorityClass") => Ok(None),
+                created => created.map(Some),
+            }
+        })
+        .await
+        .with_context(|| format!("creating {object}"))?;
         match object.get("status") {
             // Only a Node's status survives creation.
             Some(status) if object["kind"] != "Node" => {

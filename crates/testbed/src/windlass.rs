@@ -33,6 +33,12 @@ impl Windlass {
         let mut command = Command::new(binary.as_ref());
         cluster.spawn(command.arg("run").arg("--kubeconfig").arg(kubeconfig).args(args)).map(Self)
     }
+
+    /// Without the 429 with which a server answers the first reader of a new CRD.
+    pub fn warnings(&self) -> Vec<String> {
+        let is_warning = |line: &&str| line.contains("WARN") && !line.contains("(re)initializing");
+        self.log().lines().filter(is_warning).map(String::from).collect()
+    }
 }
 
 impl Deref for Windlass {

@@ -105,7 +105,7 @@ async fn only_pods_that_name_one_of_our_schedulers_are_touched() -> Result<()> {
     assert_eq!(waiting["status"]["nominatedNodeName"], Value::Null);
     let other = plane.pods("windlass").await?.remove(0);
     assert_eq!((other.node(), other.refusal()), (None, None));
-    assert!(!windlass.log().contains("WARN"));
+    assert_eq!(windlass.warnings(), [""; 0]);
     Ok(())
 }
 

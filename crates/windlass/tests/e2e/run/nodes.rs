@@ -189,7 +189,7 @@ async fn without_the_rights_or_the_controller_pods_are_scheduled_and_nothing_is_
     let windlass = Windlass::run_with(BINARY, &plane, &kubeconfig, &[])?;
     windlass.wait_for_log("not allowed to read nodegroups").await?;
     settle(&plane).await?;
-    assert!(!windlass.log().contains("WARN"), "{}", windlass.log());
+    assert_eq!(windlass.warnings(), [""; 0]);
     assert!(plane.get(&group).await?["status"].is_null() && machines.created() == 0);
 
     // A policy's cap holds once the rights come.

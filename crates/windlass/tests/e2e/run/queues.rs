@@ -55,7 +55,7 @@ async fn queues_that_are_installed_later_limit_work_and_report_their_usage() -> 
 
     plane.patch(&team, json!({"spec": {"resources": {GPU: {"limit": "5"}}}})).await?;
     plane.wait_bound("team-", 5).await?;
-    assert!(!windlass.log().contains("WARN"), "{}", windlass.log());
+    assert_eq!(windlass.warnings(), [""; 0]);
     Ok(())
 }
 

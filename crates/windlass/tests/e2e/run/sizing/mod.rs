@@ -127,7 +127,7 @@ async fn pods_grow_in_place_as_far_as_their_node_has_room_once_the_stock_updater
     assert_eq!(told, ["Not resized: its node has no room for the new size"]);
     assert_eq!(resources(&plane, &pods[1]).await?["requests"]["cpu"], "500m");
     assert_eq!(plane.get(&theirs).await?["status"], Value::Null);
-    assert!(!windlass.log().contains("WARN"), "{}", windlass.log());
+    assert_eq!(windlass.warnings(), [""; 0]);
     Ok(())
 }
 
