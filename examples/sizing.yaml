@@ -44,6 +44,7 @@ metadata: {name: gateway}
 spec:
   targetRef: {apiVersion: apps/v1, kind: Deployment, name: gateway}
   updatePolicy: {updateMode: InPlaceOrRecreate}
+  resourcePolicy: {containerPolicies: [{containerName: "*", maxAllowed: {cpu: 8, memory: 32Gi}}]}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -65,3 +66,4 @@ metadata: {name: indexer}
 spec:
   targetRef: {apiVersion: apps/v1, kind: Deployment, name: indexer}
   updatePolicy: {updateMode: InPlaceOrRecreate}
+  resourcePolicy: {containerPolicies: [{containerName: "*", maxAllowed: {cpu: 8, memory: 32Gi}}]}
