@@ -3,6 +3,7 @@
 mod alibaba;
 mod backlog;
 pub mod blind;
+mod check;
 mod contender;
 mod mig;
 mod nodes;
@@ -89,6 +90,8 @@ enum Benchmark {
     Plan,
     /// The same on a YAML dump
     PlanYaml,
+    /// `windlass check` on 10,000 and 100,000 objects
+    Check,
     /// `windlass simulate` on a month of a large cluster
     Simulate,
     /// Unused CPU and memory on recorded traces, against a model of the VPA; needs --traces
@@ -126,6 +129,7 @@ pub async fn run(args: Args) -> Result<()> {
             Benchmark::Alibaba => alibaba::run(&args)?,
             Benchmark::Plan => plan::run(plan::Format::Json, &args)?,
             Benchmark::PlanYaml => plan::run(plan::Format::Yaml, &args)?,
+            Benchmark::Check => check::run()?,
             Benchmark::Simulate => simulate::run(&args)?,
             Benchmark::Sizing => sizing::run(args.traces.as_deref())?,
             Benchmark::Training => training::run(&args)?,
