@@ -350,7 +350,8 @@ impl Chaos {
             .pools
             .values_mut()
             .for_each(|it| (it.stock, it.hidden_stock) = (None, None));
-        self.calm_for(4 * SETTLE);
+        // Well-used nodes are packed one at a time, each after two hours.
+        self.calm_for(16 * SETTLE);
         invariants::at_rest(&self.world, self.is_capped);
         let actions = self.world.log.len();
         self.calm_for(SETTLE);

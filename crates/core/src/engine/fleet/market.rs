@@ -96,11 +96,15 @@ impl Engine {
                 .map(GroupState::billed_size)
                 .fold(most.saturating_sub(others), u32::saturating_sub)
         });
-        let most_spend = fleet.max_hourly_spend().unwrap_or(f64::MAX);
-        let spent =
-            fleet.groups.values().map(|it| f64::from(it.billed_size()) * it.terms().hourly_price);
+        Allowance { nodes, spend: self.spend_left() }
+    }
+
+    pub(super) fn spend_left(&self) -> f64 {
+        let Some(most) = self.fleet.max_hourly_spend() else { return f64::MAX };
+        let groups = self.fleet.groups.values();
+        let spent = groups.map(|it| f64::from(it.billed_size()) * it.terms().hourly_price);
         // Prices are decimals, so a cap that is met exactly must not be missed by rounding.
-        Allowance { nodes, spend: most_spend - spent.sum::<f64>() + 1e-6 }
+        most - spent.sum::<f64>() + 1e-6
     }
 
     /// How many nodes each group can add now, or why it can add none.

@@ -188,7 +188,10 @@ impl Engine {
 
     fn reconcile_groups(&mut self) {
         for name in self.fleet.groups.keys().cloned().collect::<Vec<_>>() {
-            let may_grow = !self.is_frozen(&self.fleet.groups[&name]);
+            let group = &self.fleet.groups[&name];
+            // A stored order may be one that our predecessor had given up, and spent elsewhere.
+            let is_unaffordable = group.terms().hourly_price > 0.0 && self.spend_left() < 0.0;
+            let may_grow = !self.is_frozen(group) && !is_unaffordable;
             let (nodes, fleet) = (&self.cluster.nodes, &mut self.fleet);
             let Some(group) = fleet.groups.get_mut(&name) else { continue };
             let blueprint = group.blueprint.clone();
