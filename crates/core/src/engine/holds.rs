@@ -79,6 +79,10 @@ impl Holds {
         self.all.keys()
     }
 
+    pub fn has(&self, holder: &Holder) -> bool {
+        self.all.contains_key(holder)
+    }
+
     pub fn promise_of(&self, unit: Unit) -> Option<Promise> {
         match self.all.get(&Holder::Unit(unit))?.purpose {
             Purpose::Promise(promise) => Some(promise),

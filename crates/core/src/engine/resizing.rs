@@ -15,7 +15,7 @@ use crate::queues::Entry;
 use crate::sizing::{InPlace, Obstacle, Pair, Resizing, Resource, Size, Wish};
 use crate::{Action, Eviction, Notice, Outcome};
 
-/// After its write was answered. One that changed nothing never shows on the watch.
+/// After the answer to a write without growth, which may change nothing and so never show.
 const LONGEST_RESIZE: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
@@ -103,11 +103,10 @@ impl Engine {
         {
             return Err(Obstacle::Budget);
         }
-        let mounts = pod.member.mounts.clone().filter(|it| it.owner.is_none());
-        let member = self.device_stand_in(id);
+        let member = self.successor_of(id);
         let more = Resource::ALL.map(|resource| (resource.name(), more[resource]));
         let demand = self.cluster.catalog.adjusted(&member.demand, &more);
-        let request = Request::flat(vec![Member { demand, mounts, ..member }.into()], 1, None);
+        let request = Request::flat(vec![Member { demand, ..member }.into()], 1, None);
         let mut trial = Trial::without(&mut self.cluster, &[seat]);
         let Fit::Placed(placed) = self.placer.fit(&mut trial, &request, Latitude::default()) else {
             return Err(Obstacle::NoRoomElsewhere);
@@ -143,7 +142,7 @@ impl Engine {
     pub(super) fn finish_resize(&mut self, id: PodId, outcome: Outcome) {
         if let Outcome::Refused(_) = outcome {
             self.end_resize(id);
-        } else if self.resizes.open.contains_key(&id) {
+        } else if self.resizes.open.contains_key(&id) && !self.holds.has(&Holder::Growth(id)) {
             self.timers.set(Timer::Resize(id), self.now + LONGEST_RESIZE);
         }
     }

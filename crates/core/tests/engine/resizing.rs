@@ -56,6 +56,7 @@ fn growth_counts_before_the_watch_shows_it_and_only_once_after() {
     grow(&mut world, &["a", "b"], 20, false);
     assert_eq!((resizes(&world), obstacles(&world)), (1, vec![Obstacle::NodeFull]));
     world.submit([replica("late", 17)]);
+    world.run_for(3600);
     assert_eq!(world.running("late"), 0);
     world.edit("a", |pod| (pod.shape.requests, pod.version) = (cores(50), "2".into()));
     world.submit([replica("fits", 16)]);
