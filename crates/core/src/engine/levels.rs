@@ -15,14 +15,17 @@ pub type Level = (usize, Interned<Topology>);
 #[derive(Default)]
 pub struct Levels {
     revision: u64,
+    /// They were found while purchases were worked out, and hold only until that is over.
+    with_future: bool,
     /// Narrowest first.
     known: Vec<Level>,
 }
 
 impl Engine {
     pub(super) fn levels(&mut self) -> &[Level] {
-        if self.levels.revision != self.cluster.nodes.revision {
-            self.levels.revision = self.cluster.nodes.revision;
+        let (nodes, levels) = (&self.cluster.nodes, &mut self.levels);
+        if levels.revision != nodes.revision || (levels.with_future && nodes.future().is_empty()) {
+            (levels.revision, levels.with_future) = (nodes.revision, !nodes.future().is_empty());
             let labels = self.cluster.nodes.specs().flat_map(|(_, node)| node.labels.iter());
             let keys: BTreeSet<&Name> = labels.map(|(key, _)| key).collect();
             let keys = keys.into_iter().filter(|key| is_topology_level(key));

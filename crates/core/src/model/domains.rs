@@ -9,25 +9,46 @@ use crate::object::{Name, Node};
 
 const OUTSIDE: u32 = u32::MAX;
 
-/// Numbered in the order of their first node's name.
+/// Numbered in the order of their first node in [`Nodes::by_name`].
+#[derive(Clone, Default)]
 pub struct Domains {
     pub key: Name,
     of_node: Vec<u32>,
-    count: usize,
+    numbers: FxHashMap<Name, u32>,
+    /// The domains that have only future nodes, each with its first.
+    future: Vec<(NodeId, Name)>,
 }
 
 impl Domains {
     pub fn new(topology: &Topology, nodes: &Nodes) -> Self {
-        let mut of_node = vec![OUTSIDE; nodes.id_limit()];
-        let mut numbers: FxHashMap<&Name, u32> = FxHashMap::default();
-        for id in nodes.by_name() {
+        let mut domains = Self { key: topology.key.clone(), ..Self::default() };
+        domains.push(topology, nodes, nodes.by_name());
+        domains
+    }
+
+    pub(super) fn push(&mut self, topology: &Topology, nodes: &Nodes, added: &[NodeId]) {
+        self.of_node.resize(nodes.id_limit(), OUTSIDE);
+        for id in added {
             let spec = nodes[*id].spec.as_ref().filter(|spec| includes(topology, spec));
-            if let Some(value) = spec.and_then(|spec| spec.labels.get(&topology.key)) {
-                let next = numbers.len() as u32;
-                of_node[id.index()] = *numbers.entry(value).or_insert(next);
+            let Some(value) = spec.and_then(|spec| spec.labels.get(&topology.key)) else {
+                continue;
+            };
+            self.of_node[id.index()] = self.numbers.get(value).copied().unwrap_or_else(|| {
+                self.future.extend(nodes[*id].is_future().then(|| (*id, value.clone())));
+                self.numbers.insert(value.clone(), self.numbers.len() as u32);
+                self.numbers.len() as u32 - 1
+            });
+        }
+    }
+
+    /// Takes back the future nodes that were pushed last.
+    pub(super) fn pop(&mut self, gone: &[NodeId]) {
+        for id in gone.iter().rev() {
+            self.of_node[id.index()] = OUTSIDE;
+            if let Some((_, value)) = self.future.pop_if(|(first, _)| first == id) {
+                self.numbers.remove(&value);
             }
         }
-        Self { key: topology.key.clone(), of_node, count: numbers.len() }
     }
 
     pub fn of(&self, node: NodeId) -> Option<usize> {
@@ -36,12 +57,12 @@ impl Domains {
     }
 
     pub fn count(&self) -> usize {
-        self.count
+        self.numbers.len()
     }
 
     /// Sorts nodes into their domains, leaving out those that have none.
     pub fn divide(&self, nodes: &[NodeId]) -> Vec<Vec<NodeId>> {
-        let mut divided = vec![Vec::new(); self.count];
+        let mut divided = vec![Vec::new(); self.count()];
         for node in nodes {
             if let Some(domain) = self.of(*node) {
                 divided[domain].push(*node);
@@ -69,8 +90,16 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(domains: Arc<Domains>) -> Self {
-        let (counts, histogram) = (vec![0; domains.count], vec![domains.count as u32]);
+        let (counts, histogram) = (vec![0; domains.count()], vec![domains.count() as u32]);
         Self { domains, counts, total: 0, fewest: 0, histogram }
+    }
+
+    /// For domains that differ only in their last ones, which are empty.
+    pub(super) fn resize(&mut self, domains: Arc<Domains>) {
+        self.histogram[0] = self.histogram[0] + domains.count() as u32 - self.counts.len() as u32;
+        self.fewest = self.histogram.iter().position(|domains| *domains > 0).unwrap_or(0) as u32;
+        self.counts.resize(domains.count(), 0);
+        self.domains = domains;
     }
 
     /// The count in the node's domain, if it is in one.

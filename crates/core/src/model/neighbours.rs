@@ -55,6 +55,8 @@ pub struct Neighbours {
     domains: FxHashMap<Interned<Topology>, Arc<Domains>>,
     tallied_domains: usize,
     node_revision: u64,
+    /// The future nodes that the domains include, each with its revision.
+    future: Vec<(NodeId, u64)>,
 }
 
 impl std::ops::Index<TallyId> for Neighbours {
@@ -202,11 +204,48 @@ impl Neighbours {
             self.node_revision = nodes.revision;
             self.drop_tallies();
         }
+        self.follow_future(nodes);
         for population in std::mem::take(&mut self.vacated) {
             if self.populations.get(&population).is_some_and(|known| known.per_node.is_empty()) {
                 self.carrying.remove(&population);
                 let tallies = self.populations.remove(&population).unwrap_or_default().tallies;
                 tallies.into_iter().for_each(|(_, id)| drop(self.tallies.remove(id.0)));
+            }
+        }
+    }
+
+    /// Future nodes come and go with each purchase, too often to count everything anew.
+    fn follow_future(&mut self, nodes: &Nodes) {
+        let (future, stamp) = (nodes.future(), |id: &NodeId| (*id, nodes[*id].revision));
+        let last_kept = self.future.iter().zip(future).rposition(|(was, is)| *was == stamp(is));
+        let kept = last_kept.map_or(0, |index| index + 1);
+        let gone: Vec<NodeId> = self.future.drain(kept..).map(|(id, _)| id).collect();
+        let added = &future[kept..];
+        if gone.is_empty() && added.is_empty() {
+            return;
+        }
+        self.future.extend(added.iter().map(stamp));
+        self.count_all_on(&gone, false);
+        // Or the domains would be copied.
+        let none = Arc::new(Domains::default());
+        self.tallies.iter_mut().for_each(|(_, tally)| tally.domains = Arc::clone(&none));
+        for (topology, domains) in &mut self.domains {
+            let domains = Arc::make_mut(domains);
+            domains.pop(&gone);
+            domains.push(topology, nodes, added);
+        }
+        for (topology, id) in self.populations.values().flat_map(|known| &known.tallies) {
+            self.tallies[id.0].resize(Arc::clone(&self.domains[topology]));
+        }
+        self.count_all_on(added, true);
+    }
+
+    fn count_all_on(&mut self, nodes: &[NodeId], arriving: bool) {
+        for Whereabouts { per_node, tallies } in self.populations.values() {
+            for (_, id) in tallies {
+                for (node, pods) in nodes.iter().filter_map(|node| per_node.get_key_value(node)) {
+                    (0..*pods).for_each(|_| self.tallies[id.0].count(*node, arriving));
+                }
             }
         }
     }

@@ -40,7 +40,7 @@ pub struct NodeState {
     pub name: Name,
     /// `None` while pods name a node that we have not seen, or that is gone.
     pub spec: Option<Node>,
-    /// The value of [`Nodes::revision`] when its labels, taints or features last changed.
+    /// New whenever its labels, taints or features change, and never that of another node.
     pub revision: u64,
     pub allocatable: Compute,
     pub free: Compute,
@@ -189,12 +189,14 @@ pub struct Nodes {
     states: Slab<NodeState>,
     ids: BTreeMap<Name, NodeId>,
     by_name: Vec<NodeId>,
+    /// How many at the end of `by_name` do not exist yet.
+    future: usize,
     order_is_stale: bool,
     journal: VecDeque<NodeId>,
     journal_end: u64,
-    /// Grows when any node comes, goes, or changes its labels, taints or features.
+    /// Grows when a real node comes, goes, or changes its labels, taints or features.
     pub revision: u64,
-    /// Grows when positions change.
+    /// Grows when the positions of real nodes change.
     pub layout: u64,
     pub existing: usize,
     pub unready: usize,
@@ -223,9 +225,14 @@ impl Nodes {
         self.states.get(id.index())
     }
 
-    /// The nodes that exist, as of the last [`Self::settle`].
+    /// The nodes that exist, as of the last [`Self::settle`], and then the [`Self::future`] ones.
     pub fn by_name(&self) -> &[NodeId] {
         &self.by_name
+    }
+
+    /// A stack, so that trying a purchase moves no other node and leaves every cache good.
+    pub fn future(&self) -> &[NodeId] {
+        &self.by_name[self.by_name.len() - self.future..]
     }
 
     pub fn names(&self) -> impl Iterator<Item = &Name> {
@@ -260,7 +267,7 @@ impl Nodes {
 
     /// Returns the node if anything that placement reads has changed.
     pub fn apply(&mut self, spec: Node, amounts: &[(Interned<Resource>, i64)]) -> Option<NodeId> {
-        let id = self.entry(&spec.name);
+        let (id, is_future) = (self.entry(&spec.name), spec.outlook.future);
         let node = &mut self.states[id.index()];
         let old = node.spec.take();
         self.existing += usize::from(old.is_none());
@@ -276,8 +283,8 @@ impl Nodes {
             return None;
         }
         if !same_traits {
-            self.revision += 1;
-            node.revision = self.revision;
+            self.revision += u64::from(!is_future);
+            node.revision = self.journal_end + 1;
         }
         node.stock.iter_mut().for_each(|stock| stock.allocatable = 0);
         for (resource, amount) in amounts {
@@ -285,18 +292,30 @@ impl Nodes {
         }
         node.allocatable = Compute::sum(amounts.iter().map(|(resource, n)| (resource.class, *n)));
         node.summarise();
-        self.order_is_stale |= old.is_none();
+        if is_future && old.is_none() {
+            node.position = self.by_name.len();
+            self.by_name.push(id);
+            self.future += 1;
+        } else {
+            self.order_is_stale |= old.is_none();
+        }
         self.touch(id);
         Some(id)
     }
 
     pub fn remove(&mut self, name: &str) -> bool {
         let Some(id) = self.find(name) else { return false };
+        if self[id].is_future() {
+            assert_eq!(self.by_name.pop(), Some(id), "future nodes go in reverse order");
+            self.future -= 1;
+            self.touch(id);
+        } else {
+            self.revision += 1;
+            self.order_is_stale = true;
+        }
         let spec = self.states[id.index()].spec.take();
         self.unready -= usize::from(spec.is_some_and(|spec| spec.is_down()));
         self.existing -= 1;
-        self.revision += 1;
-        self.order_is_stale = true;
         self.drop_if_unused(id);
         true
     }
@@ -306,7 +325,8 @@ impl Nodes {
         if !std::mem::take(&mut self.order_is_stale) {
             return;
         }
-        self.by_name = self.ids.values().copied().filter(|id| self[*id].spec.is_some()).collect();
+        let real = self.specs().filter(|(_, spec)| !spec.outlook.future).map(|(id, _)| id);
+        self.by_name = real.chain(self.future().iter().copied()).collect();
         for (position, id) in self.by_name.iter().enumerate() {
             self.states[id.index()].position = position;
         }

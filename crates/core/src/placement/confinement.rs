@@ -86,10 +86,8 @@ impl<'s> Search<'s, '_> {
     /// Among idle GPU nodes that are as good as `found`, one in the rack with the fewest left, so
     /// that whole racks stay free for work that needs them.
     pub fn in_fullest_rack(&mut self, index: usize, found: NodeId) -> NodeId {
-        let Some(racks) = self.request.racks.as_ref().filter(|_| self.trial.nodes[found].is_idle())
-        else {
-            return found;
-        };
+        let opens = self.trial.nodes[found].is_idle() && !self.trial.nodes[found].is_future();
+        let Some(racks) = self.request.racks.as_ref().filter(|_| opens) else { return found };
         let (racks, kind) = (self.trial.domains(racks), &self.plan.kinds[index]);
         let (nodes, ranking) = (&self.trial.nodes, self.rankings.of(&kind.demand, self.trial));
         let (cost, penalty) = (ranking.cost_on(nodes, found), kind.judge(self.trial, found));

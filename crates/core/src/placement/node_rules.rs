@@ -1,7 +1,7 @@
 //! Rules that depend on a node's labels, taints and features alone.
 
 use crate::Constraint;
-use crate::model::Nodes;
+use crate::model::{NodeId, Nodes};
 use crate::object::{CapacityType, Effect, Node, NodeRules, Outlook, Taint};
 
 impl NodeRules {
@@ -70,24 +70,20 @@ fn cordon() -> Taint {
     Taint { key, value: "".into(), effect: Effect::NoSchedule }
 }
 
-/// One set of rules judged on every node, and again only on nodes that change.
+/// One set of rules judged on each node, and again only when that node has changed. By node index:
+/// its revision, and its penalty.
 #[derive(Default)]
-pub struct Eligibility {
-    revision: u64,
-    /// By node index; `None` where the rules forbid the node.
-    pub penalties: Vec<Option<u32>>,
-}
+pub struct Eligibility(Vec<(u64, Option<u32>)>);
 
 impl Eligibility {
-    pub fn refresh(&mut self, rules: &NodeRules, nodes: &Nodes) {
-        if self.revision == nodes.revision {
-            return;
+    /// `None` where the rules forbid the node.
+    pub fn penalty(&mut self, rules: &NodeRules, nodes: &Nodes, id: NodeId) -> Option<u32> {
+        self.0.resize(nodes.id_limit(), (0, None));
+        let (node, known) = (&nodes[id], &mut self.0[id.index()]);
+        if known.0 != node.revision {
+            let allowed = node.spec.as_ref().filter(|spec| rules.rejection(spec).is_none());
+            *known = (node.revision, allowed.map(|spec| rules.penalty(spec)));
         }
-        self.penalties.resize(nodes.id_limit(), None);
-        for id in nodes.by_name().iter().filter(|id| nodes[**id].revision > self.revision) {
-            let allowed = nodes[*id].spec.as_ref().filter(|spec| rules.rejection(spec).is_none());
-            self.penalties[id.index()] = allowed.map(|spec| rules.penalty(spec));
-        }
-        self.revision = nodes.revision;
+        known.1
     }
 }

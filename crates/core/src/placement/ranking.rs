@@ -95,9 +95,12 @@ impl Ranking {
         found
     }
 
-    fn refresh(&mut self, nodes: &Nodes, rate: impl Fn(NodeId) -> (u64, u32)) {
+    fn refresh(&mut self, nodes: &Nodes, mut rate: impl FnMut(NodeId) -> (u64, u32)) {
         match nodes.changed_since(self.cursor).filter(|_| self.layout == nodes.layout) {
-            Some(changed) => changed.for_each(|node| self.set(nodes[node].position, rate(node))),
+            Some(changed) => {
+                self.resize(nodes.by_name().len());
+                changed.for_each(|node| self.set(nodes[node].position, rate(node)));
+            }
             None => {
                 (self.costs, self.copies) = nodes.by_name().iter().map(|node| rate(*node)).unzip();
                 self.cheapest_in_block = self.costs.chunks(BLOCK).map(cheapest).collect();
@@ -105,6 +108,14 @@ impl Ranking {
             }
         }
         (self.layout, self.cursor) = (nodes.layout, nodes.journal_end());
+    }
+
+    /// For future nodes, which come and go at the end.
+    fn resize(&mut self, len: usize) {
+        (len..self.costs.len()).for_each(|position| self.set(position, (NO_ROOM, 0)));
+        self.costs.resize(len, NO_ROOM);
+        self.copies.resize(len, 0);
+        self.cheapest_in_block.resize(len.div_ceil(BLOCK), NO_ROOM);
     }
 
     fn set(&mut self, position: usize, (cost, copies): (u64, u32)) {
@@ -144,14 +155,11 @@ impl Rankings {
         }
         if (ranking.layout, ranking.cursor) != (nodes.layout, nodes.journal_end()) {
             let eligibility = self.eligibility.get(demand.rules.id(), capacity);
-            eligibility.refresh(&demand.rules, nodes);
             ranking.refresh(nodes, |id| {
                 let node = &nodes[id];
-                let Some(penalty) = eligibility.penalties[id.index()] else { return (NO_ROOM, 0) };
                 let copies = node.copies(demand);
-                if copies == 0 {
-                    return (NO_ROOM, 0);
-                }
+                let penalty = (copies > 0).then(|| eligibility.penalty(&demand.rules, nodes, id));
+                let Some(penalty) = penalty.flatten() else { return (NO_ROOM, 0) };
                 let claims =
                     demand.needs.as_ref().map(|needs| &needs.claims).filter(|c| !c.is_empty());
                 let estimate = claims.zip(node.spec.as_ref());

@@ -296,7 +296,7 @@ impl Engine {
         for ghost in std::mem::take(&mut self.fleet.ghosts) {
             self.cluster.remove(ghost);
         }
-        for name in self.fleet.market.shown.take().unwrap_or_default() {
+        for name in self.fleet.market.shown.take().into_iter().flatten().rev() {
             self.cluster.remove_future(&name);
         }
         self.cluster.nodes.settle();
