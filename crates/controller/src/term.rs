@@ -36,6 +36,7 @@ pub(crate) async fn serve(
 ) {
     let mut settings = Settings::default();
     settings.repair_grace = options.release_after.or(settings.repair_grace);
+    settings.repair_overlaps = !options.monitor.dry_run;
     settings.autoscaling.looks_ahead = options.runs(Controller::Nodes);
     let translator = Translator::new(&options.scheduler_names).with_peers(options.peers.clone());
     let schedules = options.runs(Controller::Scheduler);

@@ -176,6 +176,8 @@ pub enum Eviction {
     Resize,
     /// One of its devices is.
     Unhealthy,
+    /// A deposed leader's late write has left it where it cannot start, or should not.
+    Overlap,
     /// Its node is being released or replaced.
     Consolidation,
     /// Its node is being taken back, and there is still time to respect disruption budgets.
@@ -207,6 +209,9 @@ impl fmt::Display for Eviction {
             }
             Self::Resize => "Evicted so that its successor gets the recommended size",
             Self::Unhealthy => "Evicted because one of its devices is unhealthy",
+            Self::Overlap => {
+                "Evicted before it started: a former leader's late write left it out of place"
+            }
             Self::Drain => "Evicted because its queue is being drained",
             Self::Consolidation => "Evicted because its node is being released or replaced",
             Self::Evacuation | Self::Interruption => "Evicted because its node is being reclaimed",
@@ -297,6 +302,14 @@ pub enum Notice {
         node: Name,
         resource: Name,
     },
+    /// A late binding has put it apart from its gang, and it may not be removed.
+    OutsideTopology {
+        level: Name,
+    },
+    /// A late write has left it bound without this device claim, and it may not be removed.
+    ClaimLost {
+        claim: Name,
+    },
     /// One of its devices is quarantined, and the pod is not ours to evict or would be lost.
     DeviceUnhealthy {
         device: DeviceId,
@@ -314,6 +327,8 @@ impl Notice {
             Self::NotResized(_) => "NotResized",
             Self::BelowMinimum { .. } => "GangBelowMinimum",
             Self::Overcommitted { .. } => "NodeOvercommitted",
+            Self::OutsideTopology { .. } => "OutsideTopology",
+            Self::ClaimLost { .. } => "DeviceClaimLost",
             Self::DeviceUnhealthy { .. } => "DeviceUnhealthy",
             Self::DeviceOverlap { .. } => "DeviceAllocatedTwice",
         }
@@ -336,6 +351,12 @@ impl fmt::Display for Notice {
                 f,
                 "Device {device} is unhealthy and quarantined; Windlass may not evict this pod"
             ),
+            Self::OutsideTopology { level } => {
+                write!(f, "Bound in another {level} than the rest of its gang; replace this pod")
+            }
+            Self::ClaimLost { claim } => {
+                write!(f, "Claim {claim} holds no devices for it on its node; replace this pod")
+            }
             Self::DeviceOverlap { device } => {
                 write!(f, "More of device {device} is allocated than exists")
             }

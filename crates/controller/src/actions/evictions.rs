@@ -83,6 +83,7 @@ impl Executor {
 fn node_reason(cause: Eviction) -> Option<&'static str> {
     match cause {
         Eviction::Consolidation => Some("NodeConsolidation"),
+        Eviction::Overlap => Some("LateWrite"),
         Eviction::Evacuation | Eviction::Interruption => Some("NodeReclaim"),
         _ => None,
     }

@@ -101,6 +101,22 @@ impl Engine {
         self.outbox.push_urgent(Task::Evict(id));
     }
 
+    /// For a pod that cannot work where it is. Returns false if the eviction has to wait.
+    pub(super) fn evict_to_replace(&mut self, id: PodId, cause: Eviction) -> bool {
+        let is_spared = self.evictions.is_spared(id, self.now);
+        if is_spared || self.is_in_outage() || !self.may_disrupt(1) {
+            return false;
+        }
+        let beneficiary = match self.unit_of(id) {
+            Unit::Gang(gang) => self.gangs[gang].key.clone(),
+            Unit::Pod(_) => self.pods[id].reference.key.clone(),
+        };
+        // As for any lost member, room is held for its successor.
+        self.note_departure(id, true);
+        self.doom(id, beneficiary, cause);
+        true
+    }
+
     /// What refusals would charge again to the limits that apply to this queue.
     pub(super) fn charge_in_doubt(&self, queue: QueueId) -> Option<Amounts> {
         let tree = &self.queues.tree;

@@ -4,10 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::Engine;
 use super::outbox::Task;
 use super::timers::Timer;
 use super::witness::Witness;
-use super::{Engine, PodId, Unit};
 use crate::object::{DeviceId, Health, Key, Name, Pod, Quarantine};
 use crate::{Action, Eviction, Notice, Outcome};
 
@@ -184,25 +184,10 @@ impl Engine {
                 if witness.told_of.replace(device.clone()).as_ref() != Some(&device) {
                     self.notify(id, Notice::DeviceUnhealthy { device });
                 }
-            } else if !self.evict_from_device(id) {
+            } else if !self.evict_to_replace(id, Eviction::Unhealthy) {
                 self.timers.set(Timer::Health(node.clone()), self.now + RETRY);
             }
         }
-    }
-
-    fn evict_from_device(&mut self, id: PodId) -> bool {
-        let is_spared = self.evictions.spared(self.now).contains(&id);
-        if is_spared || self.is_in_outage() || !self.may_disrupt(1) {
-            return false;
-        }
-        let beneficiary = match self.unit_of(id) {
-            Unit::Gang(gang) => self.gangs[gang].key.clone(),
-            Unit::Pod(_) => self.pods[id].reference.key.clone(),
-        };
-        // As for any lost member, room is held for its successor.
-        self.note_departure(id, true);
-        self.doom(id, beneficiary, Eviction::Unhealthy);
-        true
     }
 
     pub(super) fn health_record(&mut self, node: &Name) -> Option<Action> {

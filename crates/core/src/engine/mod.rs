@@ -19,6 +19,7 @@ mod ingest;
 mod levels;
 mod operations;
 mod outbox;
+mod overlaps;
 mod overview;
 mod pods;
 mod remedies;
@@ -72,6 +73,9 @@ pub struct Settings {
     pub head_holds: bool,
     /// Choose victims for the least work lost. Without this, preemption works as upstream's does.
     pub least_loss: bool,
+    /// Remove pods that a deposed leader's late writes have put out of place. Off in a dry run,
+    /// where every real binding is someone else's.
+    pub repair_overlaps: bool,
     pub scorer: Box<dyn Scorer>,
     /// Which of a node's devices a claim gets.
     pub device_choice: Choice,
@@ -115,6 +119,7 @@ impl Default for Settings {
             repair_grace: Some(Duration::from_secs(300)),
             head_holds: true,
             least_loss: true,
+            repair_overlaps: true,
             device_choice: Choice::Packing,
             scorer: Box::new(Packing),
             autoscaling: Autoscaling::default(),
@@ -135,6 +140,7 @@ pub struct Engine {
     repair_grace: Option<Duration>,
     head_holds: bool,
     least_loss: bool,
+    repair_overlaps: bool,
     cluster: Cluster,
     levels: levels::Levels,
     queues: books::Books,
@@ -148,6 +154,7 @@ pub struct Engine {
     gangs: Gangs,
     claims: reservations::Claims,
     wards: health::Wards,
+    overlaps: overlaps::Overlaps,
     backlog: Backlog,
     searches: Searches,
     holds: Holds,
@@ -175,6 +182,7 @@ impl Engine {
             repair_grace: settings.repair_grace,
             head_holds: settings.head_holds,
             least_loss: settings.least_loss,
+            repair_overlaps: settings.repair_overlaps,
             cluster,
             levels: Default::default(),
             queues: Default::default(),
@@ -189,6 +197,7 @@ impl Engine {
             gangs: Gangs::default(),
             claims: reservations::Claims::default(),
             wards: Default::default(),
+            overlaps: Default::default(),
             backlog: Backlog::default(),
             searches: Searches::default(),
             holds: Holds::default(),
@@ -224,6 +233,7 @@ impl Engine {
         if !self.lists.is_empty() {
             return actions;
         }
+        self.note_takeover();
         self.regroup();
         self.refresh_books();
         while let Some(timer) = self.timers.pop_due(now) {
@@ -317,6 +327,7 @@ impl Engine {
             Timer::Claim(key) => self.reconcile_claim(&key),
             Timer::Health(node) => self.wards.note_node(&node),
             Timer::Resize(pod) => self.end_resize(pod),
+            Timer::Overlap(pod) => self.judge_suspect(pod),
             Timer::Resend(task) => self.outbox.push_urgent(task),
         }
     }

@@ -19,7 +19,7 @@ use crate::object::{
 };
 use crate::queues::QueueId;
 use crate::time::backoff;
-use crate::{Notice, Reference, Time, Wait};
+use crate::{Reference, Time, Wait};
 
 /// Never reused, and in order of arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -231,7 +231,7 @@ impl Engine {
         let known = known.filter(|_| replaced.is_none());
         let before = known.map(|id| self.pods[id].decisive());
         let was_running = known.map_or(node.is_some(), |id| self.pods[id].is_running());
-        let was_waiting = known.is_some_and(|id| self.pods[id].is_waiting());
+        let is_surprise = known.zip(node.as_ref()).is_some_and(|(id, it)| self.is_surprise(id, it));
         self.spread_over_zones(&mut pod);
         let id = self.store_pod(known, pod);
         self.link(id, membership);
@@ -241,8 +241,8 @@ impl Engine {
         self.seat_as_reported(id, node.as_ref());
         self.settle_resize(id);
         self.sync_tenancy(id);
-        if was_waiting && node.is_some() {
-            self.audit(id);
+        if is_surprise {
+            self.audit_binding(id);
         }
         let member = self.pods[id].member.clone();
         self.pods.index_claims(id, &member, self.pods[id].is_unbound());
@@ -352,18 +352,6 @@ impl Engine {
                 let others = self.pods.wanting(&claim).into_iter().filter(|other| *other != id);
                 others.for_each(|other| self.touch_pod(other));
             }
-        }
-    }
-
-    /// A Binding checks no capacity, so one that we did not send may have overfilled its node.
-    fn audit(&mut self, id: PodId) {
-        let pod = &self.pods[id];
-        let Some(occupant) = pod.seat.occupant() else { return };
-        let node = &self.cluster.nodes[self.cluster.occupants[occupant].node];
-        if let Some(short) = node.overcommitted(&pod.member.demand).filter(|_| node.spec.is_some())
-        {
-            let (node, resource) = (node.name.clone(), short.name.clone());
-            self.notify(id, Notice::Overcommitted { node, resource });
         }
     }
 

@@ -25,6 +25,8 @@ pub enum Timer {
     Health(crate::object::Name),
     /// A resize that the watch never showed is given up.
     Resize(PodId),
+    /// A late write may have put this pod out of place.
+    Overlap(PodId),
     Resend(Task),
 }
 

@@ -11,7 +11,7 @@ use crate::world::*;
 const DRIVER: &str = "gpu.nvidia.com";
 
 /// Each GPU has 1000 of one capacity.
-fn cluster(nodes: usize, gpus: usize, change: impl Fn(&mut Device)) -> World {
+pub fn cluster(nodes: usize, gpus: usize, change: impl Fn(&mut Device)) -> World {
     let mut world = World::of_gpu_nodes(nodes, 0);
     world.apply(Object::DeviceClass(DeviceClass { name: "gpu".into(), ..DeviceClass::default() }));
     for node in (0..nodes).map(|index| Name::from(format!("n{index}"))) {
@@ -81,7 +81,7 @@ fn allocated(world: &World) -> Vec<&DeviceClaim> {
 }
 
 /// As the controller manager does for a pod that is gone.
-fn release(world: &mut World, name: &str) {
+pub fn release(world: &mut World, name: &str) {
     let claim = world.device_claim(&Key::new("default", name));
     world.store_claim(DeviceClaim { allocation: None, consumers: Vec::new(), ..claim });
 }

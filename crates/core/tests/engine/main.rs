@@ -9,6 +9,7 @@ mod failures;
 mod gangs;
 mod health;
 mod invariants;
+mod overlaps;
 mod placement;
 mod preemption;
 mod queues;
