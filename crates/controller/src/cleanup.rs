@@ -19,7 +19,7 @@ use crate::discovery::Discovery;
 use crate::election::Elector;
 use crate::fence::Fence;
 use crate::list::every_page;
-use crate::nodes::{DELETE_MACHINE, is_our_mark};
+use crate::nodes::cluster_api::{self, DELETE_MACHINE, is_our_mark};
 use crate::resource::{LEASES, NODE_GROUPS, NODES, PODS, Resource};
 use crate::server::{Failure, Server, Verb};
 use crate::{Connection, Election, Error, Monitor};
@@ -27,11 +27,6 @@ use crate::{Connection, Election, Error, Monitor};
 const WRITES_AT_ONCE: usize = 16;
 /// Kubelets rewrite their Node all the time.
 const ATTEMPTS: usize = 5;
-const MACHINES: [Resource; 2] = [machines("v1beta2"), machines("v1beta1")];
-
-const fn machines(version: &'static str) -> Resource {
-    Resource { group: "cluster.x-k8s.io", version, plural: "machines" }
-}
 
 #[derive(Debug, Serialize)]
 pub struct Removal {
@@ -92,11 +87,8 @@ async fn sweep(server: &Server, fence: &Fence) -> Result<Cleaned, Error> {
     };
     let discovery = Discovery::new(server);
     let (mut marked, mut read) = (vec![NODES, PODS], vec![(Kind::Node, NODES)]);
-    for resource in MACHINES {
-        if marked.len() == 2 && discovery.serves(resource).await.map_err(fatal("find", resource))? {
-            marked.push(resource);
-        }
-    }
+    let machines = discovery.first_served(cluster_api::GROUP, &cluster_api::VERSIONS, "machines");
+    marked.extend(machines.await.map_err(|it| server.fatal("find Cluster API's Machines", it))?);
     if discovery.serves(NODE_GROUPS).await.map_err(fatal("find", NODE_GROUPS))? {
         read.push((Kind::NodeGroup, NODE_GROUPS));
     }
@@ -175,9 +167,7 @@ impl Removal {
                 .await
             {
                 Ok(_) => return Ok(Some(self)),
-                Err(failure)
-                    if matches!(failure.code(), Some(404 | 409 | 422))
-                        && attempts.next().is_some() => {}
+                Err(failure) if failure.is_conflict() && attempts.next().is_some() => {}
                 Err(failure) => return Err(failure),
             }
             match server.find(&self.path).await?.and_then(|object| Self::plan(resource, &object)) {

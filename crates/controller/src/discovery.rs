@@ -38,9 +38,22 @@ impl Discovery {
 
     /// The kind in the best version that the server has, if it has any.
     pub async fn find(&self, info: &KindInfo) -> Result<Option<Resource>, Failure> {
-        for version in info.versions {
-            let resource = Resource { group: info.group, version, plural: info.plural };
-            if !info.optional || self.serves(resource).await? {
+        let KindInfo { group, versions, plural, .. } = *info;
+        match info.optional {
+            true => self.first_served(group, versions, plural).await,
+            false => Ok(versions.first().map(|version| Resource { group, version, plural })),
+        }
+    }
+
+    pub async fn first_served(
+        &self,
+        group: &'static str,
+        versions: &[&'static str],
+        plural: &'static str,
+    ) -> Result<Option<Resource>, Failure> {
+        for version in versions {
+            let resource = Resource { group, version, plural };
+            if self.serves(resource).await? {
                 return Ok(Some(resource));
             }
         }

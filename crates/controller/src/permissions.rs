@@ -49,7 +49,7 @@ fn needed_by_actions(kind: Kind, peers: &Peers) -> &'static [(&'static str, &'st
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Permission {
     verb: &'static str,
     resource: Resource,
@@ -61,6 +61,14 @@ pub struct Permission {
 impl Permission {
     pub(crate) fn new(verb: &'static str, resource: Resource) -> Self {
         Self { verb, resource, subresource: "", object: Key::default() }
+    }
+
+    pub(crate) fn on(self, subresource: &'static str) -> Self {
+        Self { subresource, ..self }
+    }
+
+    pub(crate) fn at(self, object: Key) -> Self {
+        Self { object, ..self }
     }
 
     async fn is_granted(&self, server: &Server) -> Result<bool, Failure> {
@@ -95,20 +103,24 @@ impl fmt::Display for Permission {
 pub(crate) async fn check(server: &Server, options: &Options) -> Result<(), Error> {
     let mut needed = needed(server, options).await?;
     needed.retain(|it| !options.monitor.dry_run || matches!(it.verb, "get" | "list" | "watch"));
-    let reviews = stream::iter(&needed).map(|permission| permission.is_granted(server));
-    let granted: Result<Vec<bool>, _> = reviews.buffered(REVIEWS_AT_ONCE).try_collect().await;
     let url = server.url.to_string();
-    match granted {
-        Ok(granted) if granted.contains(&false) => {
-            let refused = needed.into_iter().zip(granted).filter(|(_, granted)| !granted);
-            Err(Error::Forbidden { url, missing: refused.map(|it| it.0).collect() })
-        }
-        Ok(_) => Ok(()),
+    match missing(server, &needed).await {
+        Ok(missing) if missing.is_empty() => Ok(()),
+        Ok(missing) => Err(Error::Forbidden { url, missing }),
         Err(failure) if failure.code() == Some(403) => {
             Err(Error::ReviewForbidden { url, cause: failure.to_string(), needed })
         }
         Err(failure) => Err(server.fatal("review our permissions", failure)),
     }
+}
+
+pub(crate) async fn missing(
+    server: &Server,
+    needed: &[Permission],
+) -> Result<Vec<Permission>, Failure> {
+    let reviews: Vec<_> = needed.iter().map(|permission| permission.is_granted(server)).collect();
+    let granted: Vec<bool> = stream::iter(reviews).buffered(REVIEWS_AT_ONCE).try_collect().await?;
+    Ok(needed.iter().zip(granted).filter(|(_, granted)| !granted).map(|it| it.0.clone()).collect())
 }
 
 async fn needed(server: &Server, options: &Options) -> Result<Vec<Permission>, Error> {
@@ -125,17 +137,16 @@ async fn needed(server: &Server, options: &Options) -> Result<Vec<Permission>, E
             continue;
         }
         let uses = [("list", ""), ("watch", "")].iter().chain(of_actions);
-        needed.extend(uses.map(|&(verb, subresource)| Permission {
-            subresource,
-            ..Permission::new(verb, resource)
-        }));
+        needed.extend(
+            uses.map(|&(verb, subresource)| Permission::new(verb, resource).on(subresource)),
+        );
     }
     needed.push(Permission::new("create", EVENTS));
     if let Some(Election { lease, .. }) = &options.election {
         // RBAC cannot confine `create` to a name.
         let any = Key::new(lease.namespace.clone(), "");
         for (verb, object) in [("get", lease), ("update", lease), ("create", &any)] {
-            needed.push(Permission { object: object.clone(), ..Permission::new(verb, LEASES) });
+            needed.push(Permission::new(verb, LEASES).at(object.clone()));
         }
     }
     Ok(needed)

@@ -1,5 +1,4 @@
 use futures::future::join_all;
-use serde::Deserialize;
 use serde_json::Value;
 use tracing::warn;
 use windlass_api::manifest::Document;
@@ -10,7 +9,7 @@ use crate::discovery::discover_all;
 use crate::list::{Source, every_page};
 use crate::permissions::doing_without;
 use crate::resource::Resource;
-use crate::server::{Failure, Server};
+use crate::server::{Failure, Items, Server};
 use crate::{Connection, Error, Permission};
 
 /// Lists every kind that the engine knows, once. Writes nothing.
@@ -46,6 +45,9 @@ pub async fn read_cluster(
 }
 
 async fn read_all(source: Source<'_>) -> Result<Vec<Object>, Failure> {
+    if source.info.kind == Kind::NodeGroup {
+        return crate::nodes::read_groups(source.server).await;
+    }
     every_page(source.server, source.resource, |item| source.decode(item).0).await
 }
 
@@ -59,7 +61,7 @@ pub async fn read_sources(
     for source in sources {
         for version in source.versions {
             let resource = Resource { group: source.group, version, plural: source.plural };
-            let items = match server.find::<List>(&resource.collection_path("")).await {
+            let items = match server.find::<Items<Value>>(&resource.collection_path("")).await {
                 Ok(None) => continue,
                 Ok(Some(list)) => list.items.unwrap_or_default(),
                 Err(failure) if failure.code() != Some(403) => {
@@ -106,7 +108,7 @@ pub async fn read_sources(
 pub(crate) async fn read_adapter_rules(server: &Server) -> Result<Vec<Document>, Failure> {
     let mut namespaces = std::collections::BTreeSet::new();
     let services = Resource::v1("apiregistration.k8s.io", "apiservices").collection_path("");
-    for service in server.get::<List>(&services).await?.items.unwrap_or_default() {
+    for service in server.get::<Items<Value>>(&services).await?.items.unwrap_or_default() {
         let spec = &service["spec"];
         if spec["group"] == "custom.metrics.k8s.io" || spec["group"] == "external.metrics.k8s.io" {
             namespaces.extend(spec["service"]["namespace"].as_str().map(str::to_owned));
@@ -115,14 +117,9 @@ pub(crate) async fn read_adapter_rules(server: &Server) -> Result<Vec<Document>,
     let mut rules = Vec::new();
     for namespace in namespaces {
         let path = Resource::v1("", "configmaps").collection_path(&namespace);
-        let maps = server.get::<List>(&path).await?.items.into_iter().flatten();
+        let maps = server.get::<Items<Value>>(&path).await?.items.into_iter().flatten();
         let maps = maps.map(|it| Document::served(&server.url, "v1", "ConfigMap", &it.to_string()));
         rules.extend(maps.filter(|it| !import::adapter::configurations(it).is_empty()));
     }
     Ok(rules)
-}
-
-#[derive(Deserialize)]
-struct List {
-    items: Option<Vec<Value>>,
 }

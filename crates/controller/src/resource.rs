@@ -3,7 +3,7 @@ use std::fmt;
 use windlass_core::object::Key;
 
 /// A collection on the API server.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Resource {
     pub group: &'static str,
     pub version: &'static str,

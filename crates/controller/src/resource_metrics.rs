@@ -3,17 +3,17 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::api::ListParams;
-use kube::core::Request;
 use serde::{Deserialize, Deserializer};
 use windlass_api::parse_duration;
 use windlass_api::wire::{Amounts, Meta};
 
 use crate::resource::Resource;
-use crate::server::{Failure, REQUEST_TIMEOUT, Server};
+use crate::server::{Failure, Server};
 
 const POD_METRICS: Resource =
     Resource { group: "metrics.k8s.io", version: "v1beta1", plural: "pods" };
+/// It may be about every pod of a namespace.
+const LARGEST_ANSWER: usize = 64 << 20;
 
 #[derive(Deserialize)]
 pub(crate) struct PodUsage {
@@ -32,22 +32,34 @@ pub(crate) struct ContainerUsage {
     pub usage: Amounts,
 }
 
-#[derive(Deserialize)]
-pub(crate) struct Items<T> {
-    pub items: Option<Vec<T>>,
-}
-
 /// `selector` is in the syntax of `kubectl -l`; the empty one takes the whole namespace.
 pub(crate) async fn pod_usage(
     server: &Server,
     namespace: &str,
     selector: &str,
 ) -> Result<Vec<PodUsage>, Failure> {
-    let request = Request::new(POD_METRICS.collection_path(namespace));
-    let body = server.fetch(request.list(&ListParams::default().labels(selector)), REQUEST_TIMEOUT);
-    Ok(serde_json::from_slice::<Items<_>>(&body.await?)?.items.unwrap_or_default())
+    server.list(&POD_METRICS.collection_path(namespace), selector, LARGEST_ANSWER).await
 }
 
 fn duration<'de, D: Deserializer<'de>>(source: D) -> Result<Duration, D::Error> {
     parse_duration(&String::deserialize(source)?).map_err(serde::de::Error::custom)
+}
+
+#[cfg(test)]
+mod tests {
+    use windlass_testbed::metrics::{Mock, Reply};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_endless_answer_or_refusal_is_cut_off() -> Result<(), Box<dyn std::error::Error>> {
+        for (code, words) in [(200, "larger than 64 MiB"), (500, "Internal Server Error (500)")] {
+            let mock = Mock::start(move |_| Reply::Endless(code)).await?;
+            let client = kube::Config::new(mock.url().parse()?).try_into()?;
+            let usage = pod_usage(&Server::new(client, mock.url()), "default", "").await;
+            let failure = usage.err().ok_or("it was read")?.to_string();
+            assert!(failure.contains(words), "{failure}");
+        }
+        Ok(())
+    }
 }

@@ -6,11 +6,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{Method, Request};
+use http_body_util::{BodyExt, Limited};
 use kube::Client;
+use kube::api::ListParams;
 use kube::client::Body;
 use kube::core::Status;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::error::root_cause;
@@ -18,6 +20,8 @@ use crate::trouble::TroubleLog;
 
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
+/// An aggregated API's refusals are passed on as they come.
+const LARGEST_REFUSAL: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
@@ -28,6 +32,8 @@ pub(crate) enum Failure {
     NoAnswer(String),
     #[error("the answer is not what a Kubernetes API server sends: {0}")]
     Garbled(String),
+    #[error("the answer is larger than {} MiB", .0 >> 20)]
+    TooLarge(usize),
     #[error("no credentials: {0}")]
     NoCredentials(String),
     #[error("not sent: {0}")]
@@ -54,9 +60,14 @@ impl Failure {
     pub fn is_ambiguous(&self) -> bool {
         match self {
             Self::Status { status, .. } => status.code >= 500 || status.code == 408,
-            Self::NoAnswer(_) | Self::Garbled(_) => true,
+            Self::NoAnswer(_) | Self::Garbled(_) | Self::TooLarge(_) => true,
             Self::NoCredentials(_) | Self::NotSent(_) => false,
         }
+    }
+
+    /// The object is gone, or a precondition failed. A patch that names the wrong UID gets 422.
+    pub fn is_conflict(&self) -> bool {
+        matches!(self.code(), Some(404 | 409 | 422))
     }
 }
 
@@ -84,6 +95,11 @@ pub(crate) enum Verb {
     MergePatch,
     /// Merges the lists of built-in kinds by their keys, such as conditions by type.
     StrategicPatch,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Items<T> {
+    pub items: Option<Vec<T>>,
 }
 
 #[derive(Clone)]
@@ -116,6 +132,28 @@ impl Server {
             Err(failure) if failure.code() == Some(404) => Ok(None),
             other => other.map(Some),
         }
+    }
+
+    /// In one request. `selector` is in the syntax of `kubectl -l`.
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        selector: &str,
+        most_bytes: usize,
+    ) -> Result<Vec<T>, Failure> {
+        let request = kube::core::Request::new(path).list(&ListParams::default().labels(selector));
+        self.items(request, most_bytes).await
+    }
+
+    /// Stops reading as soon as the answer is too large.
+    pub async fn items<T: DeserializeOwned>(
+        &self,
+        request: Result<Request<Vec<u8>>, impl ToString>,
+        most_bytes: usize,
+    ) -> Result<Vec<T>, Failure> {
+        let body = async { collect(self.stream(request).await?, most_bytes).await };
+        let list: Items<T> = serde_json::from_slice(&within(REQUEST_TIMEOUT, body).await?)?;
+        Ok(list.items.unwrap_or_default())
     }
 
     /// The server is told the timeout too, so that it gives up when we do.
@@ -162,8 +200,8 @@ impl Server {
             return Ok(body);
         }
         // Proxies, and the server's own throttling, answer in plain text or HTML.
-        let mut status: Status =
-            serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
+        let words = collect(body, LARGEST_REFUSAL).await.unwrap_or_default();
+        let mut status: Status = serde_json::from_slice(&words).unwrap_or_default();
         status.code = head.status.as_u16();
         if status.message.is_empty() {
             status.message = head.status.canonical_reason().unwrap_or("Error").into();
@@ -182,6 +220,15 @@ impl Server {
             _ if failure.code() == Some(401) => Error::Unauthorized { url },
             _ => Error::Failed { url, task: task.to_string(), cause: failure.to_string() },
         }
+    }
+}
+
+async fn collect(body: Body, most_bytes: usize) -> Result<Bytes, Failure> {
+    match Limited::new(body, most_bytes).collect().await {
+        Ok(collected) => Ok(collected.to_bytes()),
+        Err(error) => Err(error
+            .downcast::<kube::Error>()
+            .map_or(Failure::TooLarge(most_bytes), |it| (*it).into())),
     }
 }
 

@@ -7,14 +7,15 @@ use windlass_core::object::Key;
 
 use crate::discovery::Discovery;
 use crate::list::every_page;
+use crate::nodes::cluster_api;
 use crate::resource::Resource;
 use crate::server::Server;
 use crate::{Connection, Error, Permission};
 
 /// What else `check` looks at.
 const AUTOSCALERS_KINDS: [(&str, &[&str], &str, &str); 4] = [
-    ("cluster.x-k8s.io", &["v1beta2", "v1beta1"], "MachineDeployment", "machinedeployments"),
-    ("cluster.x-k8s.io", &["v1beta2", "v1beta1"], "MachinePool", "machinepools"),
+    (cluster_api::GROUP, &cluster_api::VERSIONS, "MachineDeployment", "machinedeployments"),
+    (cluster_api::GROUP, &cluster_api::VERSIONS, "MachinePool", "machinepools"),
     ("keda.sh", &["v1alpha1"], "ScaledObject", "scaledobjects"),
     ("monitoring.coreos.com", &["v1"], "PrometheusRule", "prometheusrules"),
 ];

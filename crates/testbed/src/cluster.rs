@@ -1,6 +1,5 @@
 //! The administrator's view of an API server, real or scripted: writes, reads and waits.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -8,15 +7,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use http::{Method, Request, header::CONTENT_TYPE};
-use k8s_openapi::api::core::v1::{Event, Pod, PodCondition};
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Api, Client, Config, ResourceExt};
+use k8s_openapi::api::core::v1::{Event, Pod};
+use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::Process;
 use crate::objects::Object;
 use crate::process::Scratch;
+use crate::{PodExt, Process};
 
 /// Generous, because it only decides how soon a broken test fails.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -169,10 +167,24 @@ impl Cluster {
 
     /// Installs a namespaced custom resource that accepts any fields, and waits until it is served.
     pub async fn install_crd(&self, api_version: &str, kind: &str) -> Result<()> {
-        self.create([crate::objects::crd(api_version, kind)]).await?;
-        let served =
-            async || Ok(self.get_path(&format!("/apis/{api_version}")).await.ok().map(drop));
-        until(&format!("{api_version} is served"), served).await
+        self.install_crd_with(api_version, kind, json!({})).await
+    }
+
+    pub(crate) async fn install_crd_with(
+        &self,
+        api_version: &str,
+        kind: &str,
+        subresources: Value,
+    ) -> Result<()> {
+        let mut crd = (*crate::objects::crd(api_version, kind)).clone();
+        json_patch::merge(&mut crd["spec"]["versions"][0]["subresources"], &subresources);
+        self.create([crd.into()]).await?;
+        until(&format!("{kind} is served"), async || {
+            let listed = self.get_path(&format!("/apis/{api_version}")).await.unwrap_or_default();
+            let mut served = listed["resources"].as_array().into_iter().flatten();
+            Ok(served.any(|it| it["kind"] == kind).then_some(()))
+        })
+        .await
     }
 
     /// The pods, of any namespace, whose names start with `prefix`.
@@ -238,56 +250,4 @@ impl Cluster {
 
 fn nodes_of(pods: &[Pod]) -> Vec<String> {
     pods.iter().filter_map(PodExt::node).map(str::to_owned).collect()
-}
-
-pub trait PodExt {
-    fn node(&self) -> Option<&str>;
-    fn phase(&self) -> &str;
-    /// The `PodScheduled=False` condition.
-    fn refusal(&self) -> Option<&PodCondition>;
-    /// One line for people: the name, and the node or why there is none.
-    fn summary(&self) -> String;
-}
-
-impl PodExt for Pod {
-    fn node(&self) -> Option<&str> {
-        self.spec.as_ref()?.node_name.as_deref()
-    }
-
-    fn phase(&self) -> &str {
-        self.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or("Pending")
-    }
-
-    fn refusal(&self) -> Option<&PodCondition> {
-        let conditions = self.status.as_ref()?.conditions.as_ref()?;
-        conditions
-            .iter()
-            .find(|condition| condition.type_ == "PodScheduled" && condition.status == "False")
-    }
-
-    fn summary(&self) -> String {
-        let message = self.refusal().and_then(|refusal| refusal.message.as_deref());
-        format!("{}  {}  {}", self.name_any(), self.phase(), self.node().or(message).unwrap_or("-"))
-    }
-}
-
-pub(crate) fn write_kubeconfig(path: &Path, cluster: Value, user: Value) -> Result<()> {
-    let kubeconfig = json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": "testbed",
-        "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": "testbed"}}],
-        "clusters": [{"name": "testbed", "cluster": cluster}],
-        "users": [{"name": "testbed", "user": user}],
-    });
-    Ok(fs::write(path, kubeconfig.to_string())?)
-}
-
-/// A client for this kubeconfig, whatever the environment says.
-pub async fn connect(kubeconfig: &Path) -> Result<Client> {
-    let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
-    let mut config =
-        Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
-    config.proxy_url = None;
-    Ok(config.try_into()?)
 }

@@ -13,7 +13,7 @@ use ring::rand::{self, SystemRandom};
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::cluster::write_kubeconfig;
+use crate::kubeconfig::{connect, write_kubeconfig};
 use crate::objects::{Object, cluster_object};
 use crate::process::Scratch;
 use crate::{Cluster, Process, account, install, until};
@@ -321,7 +321,7 @@ async fn wait_until_ready(
 }
 
 async fn client_if_ready(kubeconfig: &Path) -> Result<kube::Client> {
-    let client = crate::cluster::connect(kubeconfig).await?;
+    let client = connect(kubeconfig).await?;
     for path in ["/readyz", "/api/v1/namespaces/default"] {
         client.request_text(http::Request::get(path).body(Vec::new())?).await?;
     }

@@ -18,8 +18,6 @@ use crate::{Cluster, PodExt};
 
 /// Pod annotation: it succeeds after this many seconds. Without it a pod runs for ever.
 pub(crate) const RUN_SECONDS: &str = "testbed.windlass.dev/run-seconds";
-/// Pod annotation: once deleted, it takes this many seconds to stop.
-pub(crate) const STOP_SECONDS: &str = "testbed.windlass.dev/stop-seconds";
 
 /// They work until dropped. They admit every pod: finding overcommitted nodes is the checker's job.
 pub struct Kubelets {
@@ -59,7 +57,7 @@ async fn run(api: &Api<Pod>, pod: &Pod) -> kube::Result<()> {
     if pod.phase() == "Pending" {
         set_phase(api, pod, "Running").await?;
     }
-    if let Some(duration) = annotated_duration(pod, RUN_SECONDS) {
+    if let Some(duration) = run_time(pod) {
         sleep(duration).await;
         finish(api, pod, "Succeeded").await?;
     }
@@ -67,7 +65,6 @@ async fn run(api: &Api<Pod>, pod: &Pod) -> kube::Result<()> {
 }
 
 async fn stop(api: &Api<Pod>, pod: &Pod) -> kube::Result<()> {
-    sleep(annotated_duration(pod, STOP_SECONDS).unwrap_or_default()).await;
     finish(api, pod, "Failed").await?;
     let same_pod = Preconditions { uid: pod.uid(), resource_version: None };
     api.delete(&pod.name_any(), &DeleteParams::default().grace_period(0).preconditions(same_pod))
@@ -104,6 +101,6 @@ async fn set_phase(api: &Api<Pod>, pod: &Pod, phase: &str) -> kube::Result<()> {
     api.patch_status(&pod.name_any(), &Default::default(), &Patch::Strategic(patch)).await.map(drop)
 }
 
-fn annotated_duration(pod: &Pod, key: &str) -> Option<Duration> {
-    Duration::try_from_secs_f64(pod.annotations().get(key)?.parse().ok()?).ok()
+fn run_time(pod: &Pod) -> Option<Duration> {
+    Duration::try_from_secs_f64(pod.annotations().get(RUN_SECONDS)?.parse().ok()?).ok()
 }

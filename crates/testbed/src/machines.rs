@@ -12,8 +12,8 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
+use crate::Cluster;
 use crate::objects::{self, HOSTNAME, Object, cluster_object, object};
-use crate::{Cluster, until};
 
 pub const CLUSTER_API: &str = "cluster.x-k8s.io/v1beta2";
 pub const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
@@ -76,28 +76,11 @@ impl Machines {
 
     /// Installs the kinds. Nothing happens until [`Self::reconcile`].
     pub async fn install(cluster: &Cluster, api_version: &str) -> Result<Self> {
+        let scale =
+            json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"});
         for kind in ["Machine", "MachineDeployment", "MachinePool"] {
-            let mut crd = (*objects::crd(api_version, kind)).clone();
-            crd["spec"]["versions"][0]["subresources"]["scale"] = json!({
-                "specReplicasPath": ".spec.replicas",
-                "statusReplicasPath": ".status.replicas",
-            });
-            cluster.create([crd.into()]).await?;
+            cluster.install_crd_with(api_version, kind, json!({"scale": scale})).await?;
         }
-        let served = async || {
-            let listed =
-                cluster.get_path(&format!("/apis/{api_version}")).await.unwrap_or_default();
-            Ok(listed["resources"]
-                .as_array()
-                .filter(|it| {
-                    it.iter()
-                        .filter(|it| it["name"].as_str().is_some_and(|it| !it.contains('/')))
-                        .count()
-                        == 3
-                })
-                .map(drop))
-        };
-        until("Cluster API's kinds are served", served).await?;
         let (client, api_version) = (cluster.client(), api_version.to_owned());
         Ok(Self { client, api_version, created: Arc::default(), _task: None })
     }
@@ -138,7 +121,7 @@ impl Machines {
     }
 
     async fn create(&self, deployment: &str) -> Result<DynamicObject> {
-        let name = format!("{deployment}-{:03}", self.created.fetch_add(1, Ordering::Relaxed));
+        let name = format!("{deployment}-{:03}", self.created());
         let set = json!({
             "apiVersion": self.api_version,
             "kind": "MachineSet",
@@ -149,7 +132,9 @@ impl Machines {
         let machine = object(&self.api_version, "Machine", &name)
             .label(DEPLOYMENT, deployment)
             .with(json!({"metadata": {"ownerReferences": [set]}, "spec": {}}));
-        Ok(self.api("Machine").create(&Default::default(), &dynamic(&machine)?).await?)
+        let machine = self.api("Machine").create(&Default::default(), &dynamic(&machine)?).await?;
+        self.created.fetch_add(1, Ordering::Relaxed);
+        Ok(machine)
     }
 
     /// Its Node has its name.

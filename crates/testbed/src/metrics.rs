@@ -6,8 +6,11 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
+use futures::stream;
 use http::header::{CONTENT_TYPE, LOCATION};
 use http::{Response, Uri};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Bytes, Frame};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -70,6 +73,8 @@ pub enum Reply {
     Status(u16),
     /// To this path of the same server.
     Redirect(&'static str),
+    /// With this status, and a body that goes on for as long as it is read.
+    Endless(u16),
     Never,
 }
 
@@ -190,7 +195,7 @@ impl Mock {
     }
 }
 
-async fn respond(reply: Reply) -> Result<Response<String>, Infallible> {
+async fn respond(reply: Reply) -> Result<crate::scripted::Response, Infallible> {
     let response = Response::builder();
     let response = match reply {
         Reply::Text(text) => response.header(CONTENT_TYPE, "text/plain; version=0.0.4").body(text),
@@ -199,9 +204,14 @@ async fn respond(reply: Reply) -> Result<Response<String>, Infallible> {
         }
         Reply::Status(code) => response.status(code).body(String::new()),
         Reply::Redirect(path) => response.status(307).header(LOCATION, path).body(String::new()),
+        Reply::Endless(code) => {
+            let chunk = Bytes::from(vec![b' '; 1 << 16]);
+            let body = StreamBody::new(stream::repeat_with(move || Ok(Frame::data(chunk.clone()))));
+            return Ok(response.status(code).body(body.boxed_unsync()).expect("it is valid"));
+        }
         Reply::Never => std::future::pending().await,
     };
-    Ok(response.expect("it is valid"))
+    Ok(response.expect("it is valid").map(BodyExt::boxed_unsync))
 }
 
 /// The real one.

@@ -308,11 +308,6 @@ impl Object {
         self.annotation(crate::kubelets::RUN_SECONDS, seconds)
     }
 
-    /// Has [`crate::Kubelets`] take this long to stop a deleted pod.
-    pub fn stops_in(self, seconds: f64) -> Self {
-        self.annotation(crate::kubelets::STOP_SECONDS, seconds)
-    }
-
     pub fn name(&self) -> &str {
         self["metadata"]["name"].as_str().unwrap_or_default()
     }

@@ -31,6 +31,13 @@ async fn a_provider_that_keeps_throttling_is_asked_less_and_less() {
 }
 
 #[tokio::test]
+async fn an_oversized_answer_is_refused() {
+    let mock = mock().await;
+    mock.books().canned = Some(("/listManagedInstances", 200, " ".repeat(65 << 20)));
+    assert!(mock.error().await.to_string().contains("more than 64 MiB"));
+}
+
+#[tokio::test]
 async fn an_answer_that_is_not_the_providers_proves_nothing() {
     let mock = mock().await;
     let endless = r#"{"nextPageToken": "again"}"#;

@@ -8,7 +8,7 @@ use windlass_core::{ClaimWrite, Outcome, Reference};
 
 use super::{Executor, Step, Target};
 use crate::resource::{DEVICE_CLAIMS, PODS};
-use crate::server::{Failure, Verb};
+use crate::server::Verb;
 
 impl Executor {
     pub(super) async fn write_claim(&self, write: &ClaimWrite) -> Step<Outcome> {
@@ -59,7 +59,7 @@ impl Executor {
             Ok(stored) => return Ok(answer(&stored)),
             Err(failure) => failure,
         };
-        if failure.is_ambiguous() || matches!(failure.code(), Some(404 | 409 | 422)) {
+        if failure.is_ambiguous() || failure.is_conflict() {
             let stored = self.read(&target).await?;
             if target.has_changed(&stored) {
                 return Ok(answer(&serde_json::from_value(stored).map_err(garbled)?));
@@ -137,16 +137,6 @@ impl Executor {
                 self.investigate(target, failure, |pod| pod["status"][field] == value).await
             }
         }
-    }
-
-    pub async fn exchange<T: serde::de::DeserializeOwned>(
-        &self,
-        verb: Verb,
-        path: &str,
-        body: &Value,
-    ) -> Result<T, Failure> {
-        let reply = self.fence.pass(|timeout| self.server.write(verb, path, body, timeout)).await?;
-        Ok(serde_json::from_slice(&reply)?)
     }
 }
 

@@ -15,8 +15,10 @@ mod volumes;
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use jiff::Timestamp;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::sleep;
 use windlass_api::Translator;
@@ -114,8 +116,23 @@ impl Executor {
     }
 
     /// The only way that an action reaches the server with a write.
+    async fn pass(&self, verb: Verb, path: &str, body: &impl Serialize) -> Result<Bytes, Failure> {
+        self.fence.pass(|timeout| self.server.write(verb, path, body, timeout)).await
+    }
+
     pub async fn send(&self, verb: Verb, path: &str, body: &impl Serialize) -> Result<(), Failure> {
-        self.fence.pass(|timeout| self.server.write(verb, path, body, timeout)).await.map(drop)
+        self.pass(verb, path, body).await.map(drop)
+    }
+
+    /// Returns the object as it was stored.
+    pub async fn exchange<T: DeserializeOwned>(
+        &self,
+        verb: Verb,
+        path: &str,
+        body: &Value,
+    ) -> Result<T, Failure> {
+        let reply = self.pass(verb, path, body).await?;
+        Ok(serde_json::from_slice(&reply)?)
     }
 
     /// Writes to the target's path plus `suffix`, with a body that carries its preconditions.
@@ -134,14 +151,14 @@ impl Executor {
     }
 
     /// Looks at the object when a failure does not say what became of it: the answer was lost, or
-    /// one of several preconditions failed. A patch that names the wrong UID gets 422.
+    /// one of several preconditions failed.
     async fn investigate(
         &self,
         target: &Target<'_>,
         failure: Failure,
         took_effect: impl FnOnce(&Value) -> bool,
     ) -> Step {
-        if failure.is_ambiguous() || matches!(failure.code(), Some(404 | 409 | 422)) {
+        if failure.is_ambiguous() || failure.is_conflict() {
             let object = self.read(target).await?;
             if took_effect(&object) {
                 return Ok(());

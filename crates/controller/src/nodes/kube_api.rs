@@ -2,9 +2,6 @@
 
 use std::sync::Arc;
 
-use kube::api::ListParams;
-use kube::core::Request;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use windlass_cloud::Error;
@@ -13,17 +10,12 @@ use windlass_core::object::FaultKind;
 use crate::actions::Executor;
 use crate::discovery::Discovery;
 use crate::resource::Resource;
-use crate::server::{Failure, REQUEST_TIMEOUT, Verb};
+use crate::server::{Failure, Verb};
 
 #[derive(Clone)]
 pub(super) struct KubeApi {
     pub executor: Arc<Executor>,
     pub discovery: Arc<Discovery>,
-}
-
-#[derive(Deserialize)]
-struct List<T> {
-    items: Option<Vec<T>>,
 }
 
 impl KubeApi {
@@ -34,14 +26,10 @@ impl KubeApi {
         versions: &[&'static str],
         plural: &'static str,
     ) -> Result<Resource, Error> {
-        for version in versions {
-            let resource = Resource { group, version, plural };
-            if self.discovery.serves(resource).await? {
-                return Ok(resource);
-            }
-        }
-        let versions = versions.join(" or ");
-        Err(Error::misconfigured(format!("the cluster has no {plural}.{group} in {versions}")))
+        self.discovery.first_served(group, versions, plural).await?.ok_or_else(|| {
+            let versions = versions.join(" or ");
+            Error::misconfigured(format!("the cluster has no {plural}.{group} in {versions}"))
+        })
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
@@ -53,9 +41,7 @@ impl KubeApi {
         path: &str,
         selector: &str,
     ) -> Result<Vec<T>, Failure> {
-        let request = Request::new(path).list(&ListParams::default().labels(selector));
-        let body = self.executor.server.fetch(request, REQUEST_TIMEOUT).await?;
-        Ok(serde_json::from_slice::<List<T>>(&body)?.items.unwrap_or_default())
+        self.executor.server.list(path, selector, usize::MAX).await
     }
 
     pub async fn patch(&self, path: &str, patch: Value) -> Result<(), Failure> {

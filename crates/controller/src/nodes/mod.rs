@@ -1,21 +1,23 @@
 //! Node groups: tells the engine of them, and gives each a keeper that deals with its provider.
 
 mod clouds;
-mod cluster_api;
+pub(crate) mod cluster_api;
 mod fenced;
 #[cfg(feature = "aws")]
 mod interruptions;
 mod keeper;
 mod kube_api;
 mod provisioning;
+mod rights;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::panic::resume_unwind;
 
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::select;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -27,14 +29,16 @@ use windlass_core::Event;
 use windlass_core::object::{Key, Kind, Name, Object};
 
 use self::cluster_api::ClusterApi;
-pub(crate) use self::cluster_api::{DELETE_MACHINE, is_our_mark};
 pub(crate) use self::keeper::Keepers;
 use self::kube_api::KubeApi;
 use self::provisioning::Provisioning;
+use crate::Permission;
 use crate::context::Context;
 use crate::engine_thread::Input;
+use crate::list::every_page;
 use crate::mirror::Change;
 use crate::resource::{NODE_GROUPS, NODE_POLICIES};
+use crate::server::{Failure, Server};
 use crate::watch::Watcher;
 
 const RBAC: &str = "deploy/rbac.yaml grants what is needed";
@@ -60,6 +64,22 @@ fn connect(
     })
 }
 
+fn parse(object: &Value) -> NodeGroup {
+    NodeGroup::deserialize(object).unwrap_or_else(|_| NodeGroup::salvage(object))
+}
+
+/// For a command that reads them once. They are judged together, since two may name one back end.
+pub(crate) async fn read_groups(server: &Server) -> Result<Vec<Object>, Failure> {
+    let parse = |item: &RawValue| Some(parse(&serde_json::from_str(item.get()).ok()?));
+    let groups = every_page(server, NODE_GROUPS, parse).await?;
+    let judged = groups.iter().map(|group| {
+        let mut model = group.translate();
+        model.problem = model.problem.or_else(|| group.rivalry(&groups).map(Into::into));
+        Object::NodeGroup(model.into())
+    });
+    Ok(judged.collect())
+}
+
 /// Never returns.
 pub(crate) async fn serve(context: Context, watcher: Watcher) {
     let (sender, mut changes) = mpsc::unbounded_channel();
@@ -83,6 +103,7 @@ pub(crate) async fn serve(context: Context, watcher: Watcher) {
         forbidden: BTreeSet::new(),
         daemon_sets: Some(watcher),
         watches_machines: false,
+        reviewed: HashSet::new(),
     };
     loop {
         select! {
@@ -105,6 +126,7 @@ struct Fleet {
     /// Until there is a group, which is what they matter to.
     daemon_sets: Option<Watcher>,
     watches_machines: bool,
+    reviewed: HashSet<Permission>,
 }
 
 impl Fleet {
@@ -130,8 +152,7 @@ impl Fleet {
                 self.context.executor.keepers.dismiss(name);
             }
             for (key, object) in applied {
-                let group =
-                    NodeGroup::deserialize(&object).unwrap_or_else(|_| NodeGroup::salvage(&object));
+                let group = parse(&object);
                 let known = self.groups.remove(&key.name);
                 concerns_all |= known.is_none_or(|it| it.spec.provider != group.spec.provider);
                 self.groups.insert(key.name.clone(), group);
@@ -208,6 +229,9 @@ impl Fleet {
             keepers.hire(&self.context, group, &|| connect(&self.api, group, provider))
         {
             self.tasks.spawn(keeper);
+            let mut needed = rights::needed(provider);
+            needed.retain(|permission| self.reviewed.insert(permission.clone()));
+            self.tasks.spawn(rights::review(self.context.server.clone(), name.clone(), needed));
         }
         if matches!(provider, Provider::ClusterApi(_))
             && !std::mem::replace(&mut self.watches_machines, true)

@@ -21,7 +21,7 @@ use windlass_core::object::{
 use super::kube_api::KubeApi;
 use crate::resource::{NODES, POD_TEMPLATES, Resource};
 
-const GROUP: &str = "autoscaling.x-k8s.io";
+pub(super) const GROUP: &str = "autoscaling.x-k8s.io";
 const VERSIONS: [&str; 2] = ["v1", "v1beta1"];
 const ATOMIC: &str = "best-effort-atomic-scale-up.autoscaling.x-k8s.io";
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";

@@ -22,7 +22,7 @@ use super::scale::{Problem, Scale};
 use super::sources::Readers;
 use super::{Shared, Summary, lock};
 use crate::actions;
-use crate::monitor::Deed;
+use crate::decisions::Deed;
 
 /// Between the steps of one scaler.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);

@@ -32,11 +32,11 @@ use tokio::time::{Instant, sleep, timeout_at};
 pub use request::Request;
 use store::{Refusal, Store};
 
-use crate::cluster::{connect, write_kubeconfig};
+use crate::kubeconfig::{connect, write_kubeconfig};
 use crate::process::Scratch;
 use crate::{Cluster, until};
 
-type Response = http::Response<UnsyncBoxBody<Bytes, Infallible>>;
+pub(crate) type Response = http::Response<UnsyncBoxBody<Bytes, Infallible>>;
 type Matcher = Box<dyn Fn(&Request) -> bool + Send>;
 
 #[derive(Clone, Copy, Debug)]
@@ -78,6 +78,8 @@ struct Shared {
 #[derive(Default)]
 struct Script {
     requests: Vec<Request>,
+    /// Writes that a real server has answered, each with its status code.
+    relayed: Vec<(Request, u16)>,
     faults: Vec<(Matcher, usize, Fault)>,
     holds: Vec<(Matcher, watch::Receiver<()>)>,
 }
@@ -158,6 +160,17 @@ impl Scripted {
         let arrived =
             async || Ok(Some(self.requests(&matches)).filter(|requests| requests.len() >= count));
         until(&format!("{count} matching requests arrive"), arrived).await
+    }
+
+    /// Waits until the real server has answered every matching write, and returns its status codes.
+    pub async fn wait_relayed(&self, matches: impl Fn(&Request) -> bool) -> Result<Vec<u16>> {
+        until("the matching writes are answered", async || {
+            let (sent, script) = (self.requests(&matches).len(), self.shared.script());
+            let answered = script.relayed.iter().filter(|(request, _)| matches(request));
+            Ok(Some(answered.map(|(_, code)| *code).collect::<Vec<_>>())
+                .filter(|it| it.len() == sent))
+        })
+        .await
     }
 }
 

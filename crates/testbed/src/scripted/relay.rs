@@ -23,6 +23,9 @@ impl Shared {
     ) -> Result<Response> {
         raw.headers_mut().remove(HOST);
         let (head, body) = upstream.send(raw.map(Body::from)).await?.into_parts();
+        if request.is_write() {
+            self.script().relayed.push((request.clone(), head.status.as_u16()));
+        }
         if request.verb != "watch" || !head.status.is_success() {
             let body = Full::from(body.collect_bytes().await?).boxed_unsync();
             return Ok(json_response(head.status.as_u16(), body));

@@ -22,8 +22,8 @@ use crate::context::Context;
 use crate::mirror::Change;
 use crate::resource::Resource;
 
-const GROUP: &str = "cluster.x-k8s.io";
-const VERSIONS: [&str; 2] = ["v1beta2", "v1beta1"];
+pub(crate) const GROUP: &str = "cluster.x-k8s.io";
+pub(crate) const VERSIONS: [&str; 2] = ["v1beta2", "v1beta1"];
 const DEPLOYMENT_NAME: &str = "cluster.x-k8s.io/deployment-name";
 const POOL_NAME: &str = "cluster.x-k8s.io/pool-name";
 const PAUSED: &str = "cluster.x-k8s.io/paused";
@@ -106,8 +106,7 @@ impl ClusterApi {
     async fn view(&self) -> Result<View, Error> {
         let (namespace, (kind, name)) = (&*self.target.namespace, self.target.target());
         let is_pool = self.target.machine_pool.is_some();
-        let plural = if is_pool { "machinepools" } else { "machinedeployments" };
-        let resource = self.api.discover(GROUP, &VERSIONS, plural).await?;
+        let resource = self.api.discover(GROUP, &VERSIONS, scaled_plural(&self.target)).await?;
         let path = resource.path(&Key::new(namespace, name));
         let object: Value = self.api.get(&path).await?;
         let labels = object["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
@@ -238,6 +237,10 @@ impl Provider for ClusterApi {
             self.scale(&view.path, &view.object, size).await
         })
     }
+}
+
+pub(super) fn scaled_plural(target: &spec::ClusterApi) -> &'static str {
+    if target.machine_pool.is_some() { "machinepools" } else { "machinedeployments" }
 }
 
 /// The kind and name of what scales a Machine, if the Machine says.

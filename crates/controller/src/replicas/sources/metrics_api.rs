@@ -10,8 +10,8 @@ use windlass_core::Time;
 use windlass_core::object::{Operator, Selector};
 use windlass_core::replicas::{MetricKind, Sample};
 
-use super::{Question, Values, sum};
-use crate::resource_metrics::{Items, PodUsage, pod_usage};
+use super::{LARGEST_ANSWER, Question, Values, sum};
+use crate::resource_metrics::{PodUsage, pod_usage};
 use crate::server::Failure;
 
 /// Adapters serve one or both.
@@ -79,8 +79,9 @@ impl Question<'_> {
         let rest = format!("{}?{}", url.path(), url.query().unwrap_or_default());
         let mut missing: Option<Failure> = None;
         for api in apis {
-            match self.shared.context.server.get::<Items<_>>(&format!("/apis/{api}{rest}")).await {
-                Ok(list) => return Ok(list.items.unwrap_or_default()),
+            let request = http::Request::get(format!("/apis/{api}{rest}")).body(Vec::new());
+            match self.shared.context.server.items(request, LARGEST_ANSWER).await {
+                Ok(items) => return Ok(items),
                 Err(failure) if failure.code() == Some(404) => drop(missing.get_or_insert(failure)),
                 Err(failure) => return Err(format!("{api}: {failure}")),
             }

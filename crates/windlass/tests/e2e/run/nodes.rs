@@ -162,6 +162,10 @@ async fn an_invalid_group_says_why_and_none_of_its_nodes_is_touched() -> Result<
     let said = wait_false(&plane, &invalid, "Valid").await?;
     assert_eq!(said, "spec.minNodes is 5, above spec.maxNodes of 4");
     assert!(wait_false(&plane, &twin, "Valid").await?.ends_with("belongs to the NodeGroup valid"));
+    let mut status = std::process::Command::new(BINARY);
+    let status =
+        status.args(["status", "-ojson", "--kubeconfig"]).arg(plane.kubeconfig()).output()?;
+    assert!(String::from_utf8(status.stdout)?.contains("belongs to the NodeGroup valid"));
     assert!(wait_false(&plane, &lost, "CanGrow").await?.contains("\"lost\" not found"));
 
     // By the time that the valid group has released its idle node, the other would have too.
@@ -202,6 +206,24 @@ async fn without_the_rights_or_the_controller_pods_are_scheduled_and_nothing_is_
     wait_object(&plane, &group, "it has its minimum", |it| it["status"]["ready"] == 1)
         .await
         .map(drop)
+}
+
+#[tokio::test]
+async fn rights_that_a_group_will_need_are_named_before_it_needs_them() -> Result<()> {
+    let (plane, _machines, _kubelets) = start(&[]).await?;
+    let role = cluster_object("rbac.authorization.k8s.io/v1", "ClusterRole", "windlass-nodes");
+    let mut rules = plane.get(&role).await?["rules"].take();
+    let machines =
+        rules.as_array_mut().into_iter().flatten().find(|it| it["resources"][0] == "machines");
+    machines.expect("a rule is about them")["verbs"] = json!(["list", "watch"]);
+    plane.patch(&role, json!({"rules": rules})).await?;
+    plane
+        .create([node("n0", 8), machine_deployment("gpu", &node("", 8)), node_group("gpu", 4)])
+        .await?;
+    let windlass = run(&plane)?;
+    let machines = "machines.cluster.x-k8s.io in namespace default";
+    windlass.wait_for_log(&format!("not allowed to patch {machines}, delete {machines};")).await?;
+    settle(&plane).await
 }
 
 #[tokio::test]

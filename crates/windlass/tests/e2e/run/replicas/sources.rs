@@ -11,6 +11,7 @@ async fn bad_metrics_hold_the_count_and_say_why_while_others_scale() -> Result<(
         Some("stale") => Reply::Json(json!({"data": {"resultType": "scalar", "result": [1e9, "1"]}})),
         Some("partial") => Reply::Json(json!({"data": {"resultType": "scalar", "result": [4e9, "1"]}, "warnings": ["a store is down"]})),
         Some("page") => Reply::Text("<html>".into()),
+        Some("endless") => Reply::Endless(200),
         Some("down") => Reply::Status(503),
         _ => Reply::Never,
     })
@@ -20,8 +21,13 @@ async fn bad_metrics_hold_the_count_and_say_why_while_others_scale() -> Result<(
         "/metrics" => {
             Reply::Text("vllm:num_requests_running 32\nvllm:num_requests_waiting 96\n".into())
         }
-        "/huge" => Reply::Text("load 1\n".repeat(1 << 20)),
+        "/huge" => Reply::Endless(200),
         _ => Reply::Text("load{kind=\"a\"} 12\nload{kind=\"b\"} 99\n".into()),
+    })
+    .await?;
+    let _adapter = Mock::metrics_apis(&plane, |asked| match asked.path().ends_with("/flood") {
+        true => Reply::Endless(200),
+        false => Reply::Status(404),
     })
     .await?;
     let scraping = |name: &str| {
@@ -47,6 +53,12 @@ async fn bad_metrics_hold_the_count_and_say_why_while_others_scale() -> Result<(
         (queried("stale"), "FailedGetExternalMetric", "five minutes old"),
         (queried("partial"), "FailedGetExternalMetric", "may be partial"),
         (queried("page"), "FailedGetExternalMetric", "not Prometheus'"),
+        (queried("endless"), "FailedGetExternalMetric", "larger than 4 MiB"),
+        (
+            scaler("flood", json!([average("External", "flood", 1)])),
+            "FailedGetExternalMetric",
+            "larger than 4 MiB",
+        ),
         (queried("down"), "FailedGetExternalMetric", "503"),
         (querying("nosy", r#"x{namespace="other"}"#), "InvalidSpec", "only this namespace"),
         (querying("typo", "sum("), "InvalidSpec", "not valid PromQL"),
