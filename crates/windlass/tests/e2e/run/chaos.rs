@@ -2,19 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use fastrand::Rng;
 use kube::ResourceExt;
 use windlass_testbed::devices::*;
+use windlass_testbed::machines::*;
 
 use super::*;
 
 /// Of device plugins, and as many again in slices.
 const GPUS: usize = 32;
 const CLAIMS: &str = "/apis/resource.k8s.io/v1/resourceclaims";
+/// The node group, and the value of the label `pool` on its nodes.
+const BOUGHT: &str = "bought";
 
 #[derive(Clone, Copy, Debug)]
 enum Strike {
@@ -29,7 +32,7 @@ enum Strike {
 use Strike::*;
 
 #[tokio::test]
-async fn no_fault_overcommits_a_node_strands_a_gang_or_leaks_a_claim() -> Result<()> {
+async fn no_fault_overcommits_a_node_strands_a_gang_leaks_a_claim_or_buys_twice() -> Result<()> {
     let (seed, kills) = (setting("WINDLASS_CHAOS_SEED", 1)?, setting("WINDLASS_CHAOS_KILLS", 1)?);
     let others = [Errors, SlowReplies, ExpiredWatches, PausedLeader, RestartedApiServer];
     let strikes = (1..kills).zip(others.iter().cycle()).flat_map(|(_, it)| [KilledLeader, *it]);
@@ -41,50 +44,14 @@ async fn no_fault_overcommits_a_node_strands_a_gang_or_leaks_a_claim() -> Result
     Ok(())
 }
 
-#[tokio::test]
-async fn writes_that_land_after_their_leader_is_deposed_are_noticed() -> Result<()> {
-    let plane = plane_with_gpus(1).await?;
-    let proxy = Scripted::in_front_of(&plane).await?;
-    let is_late = |it: &Request| is_binding(it) || it.is("patch", "resourceclaims/status");
-    let in_flight = proxy.hold(is_late);
-    let work = |name: &str| {
-        let claiming = format!("{name}-claim");
-        let claim = device_claim(&claiming, exactly(some_gpus(8)));
-        [claim, pod(&claiming, 0).claims(&claiming), pod(&format!("{name}-plugin"), 8)]
-    };
-    plane.create(work("late")).await?;
-    let mut deposed = run(&proxy)?;
-    proxy.wait_requests(2, is_late).await?;
-    deposed.pause()?;
-
-    let urgent = |it: Object| if it["kind"] == "Pod" { it.in_class("urgent") } else { it };
-    plane.create([priority_class("urgent", 1000)]).await?;
-    // Admission hears of the class through a watch.
-    let probe = urgent(pod("probe", 0));
-    until("the class is known", async || Ok(plane.create([probe.clone()]).await.ok())).await?;
-    plane.create(work("urgent").map(urgent)).await?;
-    let _successor = run(&plane)?;
-    plane.wait_bound("urgent-", 2).await?;
-    plane.wait_refused("late-", 2).await?;
-    drop(in_flight);
-
-    // A kubelet would refuse this pod.
-    wait_events(&plane, "late-plugin", "NodeOvercommitted", 1).await?;
-    plane.delete_now(&pod("late-plugin", 8)).await?;
-    wait_events(&plane, "urgent-claim", "DeviceAllocatedTwice", 1).await?;
-    let is_given_back = |claim: &Value| claim["status"]["allocation"].is_null();
-    wait_object(&plane, &work("late")[0], "the claim is given back", is_given_back).await?;
-    assert!(plane.bound("late-").await?.is_empty());
-    checker::check(&plane).await
-}
-
 /// This many nodes with eight GPUs of a device plugin, and as many with a slice of eight.
-async fn plane_with_gpus(count: usize) -> Result<ControlPlane> {
+pub async fn plane_with_gpus(count: usize) -> Result<ControlPlane> {
     let controllers = &["resourceclaim-controller"];
     let plane = ControlPlane::start_with(Options { controllers, ..Options::default() }).await?;
     let names = (0..count).map(|index| format!("dra-{index}"));
     let sliced = names.flat_map(|name| [node(&name, 0), slice(&name, gpus(8))]);
-    plane.create_unordered(nodes(count, 8).into_iter().chain(sliced).chain([gpu_class()])).await?;
+    let own = nodes(count, 8).into_iter().map(|node| node.label("pool", "own"));
+    plane.create_unordered(own.chain(sliced).chain([gpu_class()])).await?;
     Ok(plane)
 }
 
@@ -94,6 +61,9 @@ struct Chaos {
     plane: ControlPlane,
     random: Rng,
     work: Vec<Work>,
+    machines: Machines,
+    /// Pods that each need a new node, and never end.
+    buyers: usize,
 }
 
 /// A gang or a lone pod, with one GPU for each pod.
@@ -108,6 +78,7 @@ impl Work {
         let plugin_gpus = u32::from(!by_claim);
         let pods = if size > 1 { gang } else { pods }(name, size, plugin_gpus);
         if !by_claim {
+            let pods = pods.into_iter().map(|pod| in_pool(pod, "own")).collect();
             return Self { pods, claims: Vec::new() };
         }
         let claiming = pods.iter().map(|pod| {
@@ -122,12 +93,42 @@ impl Work {
     }
 }
 
+fn in_pool(pod: Object, pool: &str) -> Object {
+    pod.spec(json!({"nodeSelector": {"pool": pool}}))
+}
+
+fn deployment() -> Object {
+    machine_deployment(BOUGHT, &node("", 8).label("pool", BOUGHT))
+}
+
+pub fn is_order(request: &Request) -> bool {
+    request.is("patch", "machinedeployments/scale")
+}
+
+fn stores_an_order(request: &Request) -> bool {
+    let last = request.body["status"]["orders"].as_array().and_then(|orders| orders.last());
+    request.is("update", "nodegroups/status") && last.is_some_and(|order| order["accepted"] != true)
+}
+
 impl Chaos {
     async fn start(seed: u64) -> Result<Self> {
         let plane = plane_with_gpus(GPUS / 8).await?;
+        install_crds(&plane).await?;
+        let machines = Machines::install(&plane, CLUSTER_API).await?;
+        // A node that was bought twice stays to be counted.
+        let group = node_group(BOUGHT, 1000).spec(json!({"idleDelay": "24h"}));
+        plane.create([deployment(), group]).await?;
         let proxy = Scripted::in_front_of(&plane).await?;
         let random = Rng::with_seed(seed);
-        let mut chaos = Self { replicas: Vec::new(), proxy, plane, random, work: Vec::new() };
+        let mut chaos = Self {
+            replicas: Vec::new(),
+            proxy,
+            plane,
+            random,
+            work: Vec::new(),
+            machines,
+            buyers: 0,
+        };
         chaos.add_replica().await?;
         chaos.add_replica().await?;
         Ok(chaos)
@@ -153,6 +154,10 @@ impl Chaos {
 
     /// The leader hears of the round's changes all at once, and is struck a few writes into them.
     async fn play(&mut self, round: usize, strike: Strike) -> Result<()> {
+        if let Errors = strike {
+            self.proxy.inject(Fault::LoseReply, 1, is_order);
+        }
+        let (purchase, is_stalling) = self.stall_a_purchase(round).await?;
         let lag = self.proxy.hold(|it| it.is("watch", "pods"));
         self.churn(round).await?;
         let (writes, last) = (Arc::new(AtomicUsize::new(0)), self.random.usize(..GPUS));
@@ -178,6 +183,9 @@ impl Chaos {
             KilledLeader => self.replicas.remove(leader).kill(),
             RestartedApiServer => self.plane.api_server().kill(),
         }
+        is_stalling.store(false, Relaxed);
+        // What is kept lands once the purchase has been made without it.
+        let _late = self.random.bool().then_some(purchase);
         drop(in_flight);
         match strike {
             PausedLeader => {
@@ -190,6 +198,20 @@ impl Chaos {
             Errors | SlowReplies | ExpiredWatches => {}
         }
         self.wait_until_sound().await
+    }
+
+    /// Submits a gang that needs new nodes, and holds each try to store or to place their order.
+    async fn stall_a_purchase(&mut self, round: usize) -> Result<(Hold, Arc<AtomicBool>)> {
+        let step = if self.random.usize(..3) == 0 { stores_an_order } else { is_order };
+        let (is_stalling, earlier) =
+            (Arc::new(AtomicBool::new(true)), self.proxy.requests(step).len());
+        let flag = is_stalling.clone();
+        let hold = self.proxy.hold(move |it| flag.load(Relaxed) && step(it));
+        let buyers = gang(&format!("r{round}-buyer"), self.random.usize(1..=2), 8);
+        self.buyers += buyers.len();
+        self.plane.create(buyers.into_iter().map(|pod| in_pool(pod, BOUGHT))).await?;
+        self.proxy.wait_requests(earlier + 1, step).await?;
+        Ok((hold, is_stalling))
     }
 
     /// A replica that cannot start exits, so what it asks then is spared.
@@ -237,10 +259,15 @@ impl Chaos {
     }
 
     async fn judge(&self) -> Result<()> {
+        self.machines.reconcile(1).await?;
+        let size = self.plane.get(&deployment()).await?["spec"]["replicas"].take();
+        let (made, needed) = (self.machines.created(), self.buyers);
+        ensure!(size == needed && made == needed, "{size} ordered and {made} made, for {needed}");
         let pods = self.plane.pods("").await?;
         let mut is_bound = BTreeMap::new();
         for pod in &pods {
-            ensure!(pod.node().is_some() || pod.refusal().is_some(), "{}", pod.summary());
+            let may_wait = pod.refusal().is_some() && !pod.name_any().contains("buyer");
+            ensure!(pod.node().is_some() || may_wait, "{}", pod.summary());
             is_bound.insert(pod.name_any(), pod.node().is_some());
         }
         for claim in self.plane.get_path(CLAIMS).await?["items"].as_array().into_iter().flatten() {

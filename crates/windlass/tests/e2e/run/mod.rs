@@ -6,6 +6,7 @@ mod composite;
 mod election;
 mod faults;
 mod groups;
+mod late_writes;
 mod native;
 mod nodes;
 mod peers;
