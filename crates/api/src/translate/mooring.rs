@@ -16,7 +16,8 @@ const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 
 pub(super) fn mooring(pod: &wire::Pod, problems: &mut Problems) -> Mooring {
     let wire::Pod { metadata, spec, status } = pod;
-    let grace = spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS);
+    let grace = metadata.deletion_grace_period_seconds.or(spec.termination_grace_period_seconds);
+    let grace = grace.unwrap_or(DEFAULT_GRACE_SECONDS);
     let reclaim_at = metadata.annotations.text(keys::RECLAIM_AT);
     Mooring {
         safe_to_evict: metadata.annotations.text(keys::SAFE_TO_EVICT) == Some("true"),

@@ -110,6 +110,7 @@ pub fn volume(volume: &wire::Volume) -> Volume {
         }),
         affinity: node_selector(spec.node_affinity.required.as_ref(), &mut Problems::default()),
         zones: zones(&metadata.labels),
+        is_local: spec.local.is_some() || spec.host_path.is_some(),
         attachable: csi.or_else(|| spec.migrated_disk().map(|(name, disk)| attachable(name, disk))),
     }
 }

@@ -22,6 +22,7 @@ wire! {
         pub generation: i64,
         pub creation_timestamp: Option<Timestamp>,
         pub deletion_timestamp: Option<Timestamp>,
+        pub deletion_grace_period_seconds: Option<i64>,
         pub labels: Strings,
         pub annotations: Annotations,
         pub finalizers: Vec<String>,

@@ -83,6 +83,8 @@ with_disks! {
         pub volume_mode: VolumeMode,
         pub claim_ref: Option<ClaimReference>,
         pub node_affinity: VolumeNodeAffinity,
+        pub local: Option<super::Present>,
+        pub host_path: Option<super::Present>,
         pub csi: Option<CsiSource>,
     }
 }

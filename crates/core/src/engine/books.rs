@@ -243,11 +243,27 @@ impl Engine {
 
     /// The queue of a pod that has a seat, which from now on no label changes.
     pub(super) fn fix_queue(&mut self, id: PodId) -> QueueId {
-        let queue = self.queue_of(id).unwrap_or(QueueId::STRAYS);
+        let queue = match self.queue_of(id) {
+            Ok(queue) => queue,
+            Err(refusal) => return self.stand_in_queue(id, &refusal).unwrap_or(QueueId::STRAYS),
+        };
         if queue > QueueId::STRAYS && self.lists.is_empty() {
             self.pods[id].standing.charged_to = Some(self.queues.tree[queue].name.clone());
         }
         queue
+    }
+
+    /// A tenant can make a bound pod name any queue, which must not free it of its own limits.
+    /// A queue that the administrator has broken burdens no other.
+    fn stand_in_queue(&self, id: PodId, refusal: &QueueWait) -> Option<QueueId> {
+        let (tree, namespace) = (&self.queues.tree, &self.pods[id].reference.key.namespace);
+        if let QueueWait::Unusable(name, _) = refusal
+            && tree[tree.find(name)?].problem.is_some()
+        {
+            return None;
+        }
+        let labels = [self.standing(id).queue, None];
+        labels.iter().find_map(|label| tree.resolve_label(namespace, label.as_ref()).ok())
     }
 
     /// The queue in which this pod may start now. A repair goes ahead in a queue on hold.

@@ -112,21 +112,19 @@ impl Engine {
         let deadline = self.now + STAGE_LIMIT;
         self.timers.set(Timer::Deadline(unit), deadline);
         self.operations.insert(unit, Operation { stage, deadline, pods });
+        if let Unit::Gang(gang) = unit {
+            self.stay_release(gang);
+        }
     }
 
     pub(super) fn advance(&mut self, unit: Unit) {
         let Some(operation) = self.operations.get_mut(&unit) else { return };
         let is_late = self.now >= operation.deadline;
         let is_waiting = |pod: &PodId| self.pods.get(*pod).is_some_and(|pod| pod.is_waiting());
-        let mut stuck = Vec::new();
+        let (mut overdue, mut stuck) = (Vec::new(), Vec::new());
         let is_over = match &mut operation.stage {
             Stage::Evict(evictions) => {
-                for pod in evictions.remaining.iter().filter(|_| is_late) {
-                    let seat = self.pods.get(*pod).and_then(|pod| pod.seat.occupant());
-                    seat.and_then(|id| self.tenancies.get_mut(id))
-                        .into_iter()
-                        .for_each(|it| it.stuck = true);
-                }
+                overdue.extend(evictions.remaining.iter().filter(|_| is_late));
                 let releasing = evictions.remaining.is_empty().then(|| evictions.releasing.clone());
                 releasing.is_some_and(|claims| !claims.iter().any(|claim| self.is_releasing(claim)))
             }
@@ -154,6 +152,7 @@ impl Engine {
         };
         if is_over || is_late {
             self.end_operation(unit);
+            overdue.into_iter().for_each(|pod| self.give_up_on(pod));
             stuck
                 .into_iter()
                 .for_each(|pod| self.back_off(pod, Wait::Preparing(Preparation::Volumes)));

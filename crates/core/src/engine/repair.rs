@@ -178,6 +178,17 @@ impl Engine {
         (gang.whole_at, gang.preempted) = (0, false);
     }
 
+    /// A repair has begun, and the gang is not reviewed again until it ends.
+    pub(super) fn stay_release(&mut self, id: GangId) {
+        if !self.releasable.remove(&id) {
+            return;
+        }
+        let mut running = self.gangs[id].members.iter().filter(|pod| self.pods[**pod].is_running());
+        if let Some(stake) = running.find_map(|pod| self.tenancy_of(*pod)?.stake.as_deref()) {
+            self.set_stake(Stake { releasable: false, ..stake.clone() });
+        }
+    }
+
     fn set_releasable(&mut self, id: GangId, releasable: bool) {
         if !releasable {
             self.releasable.remove(&id);

@@ -135,10 +135,11 @@ impl Engine {
             created: members().map(|pod| pod.created).fold(first.created, Ord::min),
             key: first.reference.key.clone(),
         };
+        let keeps_gpus = live.iter().any(|pod| self.keeps_gpus(*pod, &charge));
         Ok(Bid {
             charge,
             preempts: !standing.never_preempts && members().all(|pod| !pod.standing.never_preempts),
-            shielded: standing.not_preemptible,
+            shielded: standing.not_preemptible || keeps_gpus,
             duration,
             pods,
             ..Bid::new(ticket, request)

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::pods::Seat;
 use super::{Engine, GangId, PodId};
@@ -11,6 +12,9 @@ use crate::model::{Identity, OccupantId};
 use crate::object::Name;
 use crate::queues::{Amounts, Entry, QueueId};
 
+/// A tenant chooses the grace period, and a pod can work for all of it.
+const LONGEST_FREE_GRACE: Duration = Duration::from_secs(600);
+
 /// Kept apart from the pod, and small, because choosing victims reads every one.
 pub struct Tenancy {
     pub pod: PodId,
@@ -18,6 +22,8 @@ pub struct Tenancy {
     pub queue: QueueId,
     /// `None` once it is on its way out.
     pub entry: Option<Entry>,
+    /// It is charged all the same, because it may take so long to stop.
+    pub overstays: bool,
     pub charge: Amounts,
     pub priority: i32,
     pub since: Time,
@@ -110,6 +116,9 @@ impl Engine {
         let Some(occupant) = self.pods[id].seat.occupant() else { return };
         let queue = self.fix_queue(id);
         let (shielded, pod) = (self.standing(id).not_preemptible, &self.pods[id]);
+        let charge = self.queues.charge_of(&self.cluster, &self.cluster.occupants[occupant]);
+        let shielded = shielded || self.keeps_gpus(id, &charge);
+        let stuck = self.tenancies.get(occupant).is_some_and(|old| old.stuck);
         let entry = match pod.ours {
             false => Entry::Foreign,
             true if shielded => Entry::Shielded,
@@ -123,7 +132,11 @@ impl Engine {
             identity: pod.member.identity.clone(),
             queue,
             entry: (!pod.terminating && pod.doom.is_none()).then_some(entry),
-            charge: self.queues.charge_of(&self.cluster, &self.cluster.occupants[occupant]),
+            overstays: pod.ours
+                && pod.terminating
+                && pod.mooring.grace > LONGEST_FREE_GRACE
+                && (pod.doom.is_none() || stuck),
+            charge,
             priority: pod.priority,
             since,
             ends: match self.max_duration(id) {
@@ -135,15 +148,31 @@ impl Engine {
             worth: self.cluster.worth(&self.cluster.occupants[occupant]),
             evictable,
             movable: pod.standing.movable && pod.owner.is_some() && !pod.protected,
-            stuck: self.tenancies.get(occupant).is_some_and(|old| old.stuck),
+            stuck,
             stake: pod.link.as_ref().and_then(|link| link.stake.clone()),
         };
         self.set_tenancy(occupant, Some(tenancy));
     }
 
+    /// A DaemonSet's pod is never a victim, so it could never be made to return borrowed GPUs.
+    pub(super) fn keeps_gpus(&self, id: PodId, charge: &Amounts) -> bool {
+        self.pods[id].standing.part_of_node && self.queues.tree.has_gpus(charge)
+    }
+
+    /// The pod should have gone long ago.
+    pub(super) fn give_up_on(&mut self, id: PodId) {
+        let seat = self.pods.get(id).and_then(|pod| pod.seat.occupant());
+        if let Some(tenancy) = seat.and_then(|seat| self.tenancies.get_mut(seat)) {
+            tenancy.stuck = true;
+            self.sync_tenancy(id);
+        }
+    }
+
     pub(super) fn set_tenancy(&mut self, id: OccupantId, new: Option<Tenancy>) {
-        let posting =
-            |tenancy: &Tenancy| Some((tenancy.queue, tenancy.entry?, tenancy.charge.clone()));
+        let posting = |tenancy: &Tenancy| {
+            let entry = tenancy.entry.or(tenancy.overstays.then_some(Entry::Running))?;
+            Some((tenancy.queue, entry, tenancy.charge.clone()))
+        };
         let charged = new.as_ref().and_then(posting);
         let could_move = self.tenancies.movable > 0;
         let refunded = self.tenancies.replace(id, new).as_ref().and_then(posting);

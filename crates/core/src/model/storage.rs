@@ -145,6 +145,10 @@ impl Storage {
         self.volumes.get(claim.volume.as_ref().filter(|_| claim.bind_completed)?)
     }
 
+    pub fn is_local(&self, claim: &Key) -> bool {
+        self.claims.get(claim).and_then(|it| self.bound_volume(it)).is_some_and(|it| it.is_local)
+    }
+
     /// Volumes whose `claimRef` names this claim.
     pub fn reserved_for(&self, claim: &VolumeClaim) -> impl Iterator<Item = &Volume> {
         let from = self.reserved.range((claim.key.clone(), Name::default())..);

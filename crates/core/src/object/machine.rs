@@ -139,7 +139,7 @@ pub struct Mooring {
     pub safe_to_evict: bool,
     /// It has a hostPath, an ephemeral volume or a disk-backed emptyDir that is not marked as safe.
     pub local_data: bool,
-    /// `terminationGracePeriodSeconds`.
+    /// `terminationGracePeriodSeconds`, or what its deletion gave in place of that.
     pub grace: Duration,
     /// Its `reclaim-at` annotation.
     pub reclaim_at: Option<Time>,

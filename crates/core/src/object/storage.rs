@@ -81,6 +81,8 @@ pub struct Volume {
     pub affinity: NodeSelector,
     /// Its zone and region labels, as the nodes that they allow.
     pub zones: NodeSelector,
+    /// A `local` or `hostPath` volume, whose data goes with its node.
+    pub is_local: bool,
     pub attachable: Option<Attachable>,
 }
 

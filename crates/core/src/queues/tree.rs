@@ -160,6 +160,10 @@ impl Tree {
         self.ids.get(name).copied()
     }
 
+    pub fn has_gpus(&self, amounts: &Amounts) -> bool {
+        amounts.measures().any(|measure| self.is_gpu[measure])
+    }
+
     pub fn index_of(&self, resource: &str, model: Option<&str>) -> Option<usize> {
         let is_it =
             |known: &Measure| &*known.resource == resource && known.model.as_deref() == model;

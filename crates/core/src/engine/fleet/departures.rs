@@ -87,8 +87,10 @@ impl Engine {
         let is_young_system_pod = &*pod.reference.key.namespace == "kube-system"
             && self.now < pod.created + SYSTEM_POD_RESPITE
             && self.budgets.covering(&pod.member.identity).next().is_none();
+        let mut claims = pod.member.mounts.iter().flat_map(|mounts| mounts.claims());
         let is_replaceable = standing.service
             && !mooring.local_data
+            && !claims.any(|(claim, _)| self.cluster.storage.is_local(&claim))
             && !self.standing(id).not_preemptible
             && !is_young_system_pod;
         matches!(pod.seat, Seat::Bound(_))
