@@ -6,6 +6,7 @@ mod node_groups;
 mod quantities;
 mod reader;
 mod requests;
+mod safety;
 mod scalers;
 mod sizing;
 mod snapshot;

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 use windlass_core::object::*;
-use windlass_core::{Action, Event, Outcome};
+use windlass_core::{Action, Event, Notice, Outcome};
 
 use crate::world::*;
 
@@ -49,6 +49,21 @@ fn a_binding_counts_before_the_watch_echoes_it() {
     world.edit("a", |pod| pod.version = "stale".into());
     world.submit([pod("b", 1)]);
     assert_eq!(bindings(&world).count(), 1);
+}
+
+#[test]
+fn a_binding_from_elsewhere_that_overfills_a_node_is_reported() {
+    let mut world = World::of_gpu_nodes(1, 1);
+    world.submit([pod("a", 1), pod("late", 1)]);
+    world.edit("late", |pod| pod.node = Some("n0".into()));
+    world.run_for(2);
+    let notice = Notice::Overcommitted { node: "n0".into(), resource: GPU.into() };
+    assert!(
+        world
+            .log
+            .iter()
+            .any(|it| matches!(it, Action::Notify { notice: told, .. } if *told == notice))
+    );
 }
 
 #[test]

@@ -4,7 +4,7 @@ use windlass_core::{Action, Outcome};
 use crate::world::*;
 
 /// A gang of two on full nodes, whose first member has just reported its device unhealthy.
-fn ailing() -> World {
+pub fn ailing() -> World {
     let mut world = World::of_gpu_nodes(2, 1);
     world.submit(gang("a", 2, 1));
     let pool = PoolId { driver: "nic.example.com".into(), name: "pool".into() };

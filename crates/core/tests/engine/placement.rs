@@ -116,3 +116,19 @@ fn another_schedulers_pods_and_nominations_count() {
     world.submit([Pod { priority: 6, ..pod("higher", 1) }]);
     assert_eq!(world.node_of("higher"), Some("n0"));
 }
+
+#[test]
+fn only_pods_that_more_nodes_would_start_are_called_unschedulable() {
+    let mut world = World::of_gpu_nodes(1, 1);
+    world.slow_exits = true;
+    world.apply(Object::Queue(crate::queues::limited("default", 1, 4)));
+    world.submit([pod("victim", 1)]);
+    let mut unclaimed = pod("unclaimed", 2);
+    unclaimed.shape.volumes = vec![PodVolume::Claim { name: "data".into(), ephemeral: false }];
+    world.submit([unclaimed, pod("large", 2), pod("over", 5), member("half", 0, 2, 2)]);
+    world.submit(in_queue("absent", vec![pod("lost", 2)]));
+    world.submit([Pod { priority: 1, ..pod("preemptor", 1) }]);
+    let waiting = world.engine.waiting().map(|(pod, wait)| (&*pod.name, wait.unwrap().reason()));
+    let (spending, others): (Vec<_>, Vec<_>) = waiting.partition(|it| it.1 == "Unschedulable");
+    assert_eq!((spending, others.len()), (vec![("large", "Unschedulable")], 5));
+}

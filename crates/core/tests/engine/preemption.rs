@@ -6,7 +6,7 @@ use windlass_core::{Action, Eviction, Outcome};
 
 use crate::world::*;
 
-fn urgent(pods: Vec<Pod>) -> Vec<Pod> {
+pub fn urgent(pods: Vec<Pod>) -> Vec<Pod> {
     with(pods, |pod| pod.priority = 100)
 }
 
@@ -115,7 +115,7 @@ fn a_pod_that_only_a_rule_keeps_out_is_preempted_too() {
     assert_eq!((world.evicted(), world.running("a")), (vec!["x-0"], 1));
 }
 
-fn fragmented() -> World {
+pub fn fragmented() -> World {
     let mut world = World::of_gpu_nodes(3, 4);
     let placed = [("n0", 3), ("n1", 2), ("n2", 3)].into_iter().flat_map(|(node, count)| {
         with(lone(node, count, 1), move |pod| {

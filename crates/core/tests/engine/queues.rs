@@ -13,12 +13,12 @@ fn cluster(gpus: i64, queues: impl IntoIterator<Item = Queue>) -> World {
     world
 }
 
-fn edited(mut queue: Queue, change: impl FnOnce(&mut QueueTerms)) -> Queue {
+pub fn edited(mut queue: Queue, change: impl FnOnce(&mut QueueTerms)) -> Queue {
     change(&mut queue.terms);
     queue
 }
 
-fn limited(name: &str, quota: i64, limit: i64) -> Queue {
+pub fn limited(name: &str, quota: i64, limit: i64) -> Queue {
     edited(queue(name, quota), |terms| terms.allowances[0].limit = Some(limit * 1000))
 }
 

@@ -5,7 +5,7 @@ use crate::cloud::*;
 use crate::world::*;
 
 /// Two nodes with one of these pods each, and nothing else.
-fn half_empty(pods: Vec<Pod>) -> World {
+pub fn half_empty(pods: Vec<Pod>) -> World {
     let mut world = World::with_groups([offering("big", 8, 24.0, 10)]);
     world.replaces_victims = true;
     for (index, pod) in pods.into_iter().enumerate() {

@@ -1,10 +1,11 @@
 use windlass_core::object::*;
 use windlass_core::{Action, Notice, Outcome};
 
+use crate::cloud::*;
 use crate::world::*;
 
 /// Gang `a` ran on three one-GPU nodes, of which the last has gone, and its successor cannot fit.
-fn broken(change: impl Fn(&mut Pod)) -> World {
+pub fn broken(change: impl Fn(&mut Pod)) -> World {
     let mut world = World::of_gpu_nodes(3, 1);
     world.submit(with(gang("a", 3, 1), &change));
     world.remove(Kind::Node, Key::global("n2"));
@@ -58,7 +59,9 @@ fn after_a_crash_a_partly_bound_gang_goes_before_more_urgent_work() {
     let mut world = World::of_gpu_nodes(1, 4);
     let mut crashed = gang("a", 4, 1);
     crashed[0].node = Some("n0".into());
-    world.add(crashed.into_iter().chain([Pod { priority: 0, ..pod("0-first-by-name", 1) }]));
+    let mut rival = Pod { priority: 100, ..pod("rival", 1) };
+    rival.standing.never_preempts = true;
+    world.add(crashed.into_iter().chain([rival]));
     world.run_for(0);
     assert_eq!(world.running("a"), 4);
 }
@@ -157,4 +160,40 @@ fn a_refused_release_is_not_pressed() {
     world.submit([pod("b", 1)]);
     world.run_for(590);
     assert_eq!((world.evicted().len(), world.running("a")), (2, 2));
+}
+
+#[test]
+fn a_gang_is_not_released_while_room_is_being_cleared_for_its_repair() {
+    let mut world = broken(|pod| pod.priority = 10);
+    world.slow_exits = true;
+    world.run_for(600);
+    world.add([Pod { node: Some("n3".into()), ..pod("low", 1) }]);
+    world.apply(Object::Node(node("n3", 1)));
+    world.run_for(60);
+    world.submit([pod("b", 1)]);
+    world.run_for(60);
+    assert_eq!(world.evicted(), ["low"]);
+    world.delete("low");
+    world.run_for(0);
+    assert_eq!(world.running("a"), 3);
+}
+
+#[test]
+fn a_gang_is_not_released_while_a_node_boots_for_its_repair() {
+    let mut world = broken(|_| {});
+    world.add_group(offering("slow", 1, 1.0, 1));
+    world.pool("slow").plugin_delay = 200;
+    world.submit(with(vec![pod("b", 1)], |pod| {
+        pod.shape.nodes.affinity = NodeSelector::only("n0".into())
+    }));
+    world.live_for(BOOT + 220);
+    assert_eq!((world.evicted().len(), world.running("a")), (0, 3));
+}
+
+#[test]
+fn a_gang_whose_missing_member_is_gated_is_not_released() {
+    let mut world = broken(|pod| pod.gated = &*pod.key.name == "a-next");
+    world.submit([pod("b", 1)]);
+    world.run_for(3600);
+    assert_eq!(world.evicted().len(), 0);
 }

@@ -93,11 +93,25 @@ fn a_total_can_ask_for_more_than_the_roles_do() {
     }
 }
 
-#[test]
-fn an_early_stage_starts_only_with_room_for_the_rest_which_is_held() {
+/// A leader, which goes on to create two workers with two GPUs each.
+fn staged() -> Layout {
     let template = Template { shape: pod("", 2).shape, ..Template::default() };
     let workers = RolePolicy { later: Some(template.into()), ..role("worker", 2) };
-    let layout = Layout { roles: vec![role("leader", 1), workers], ..Layout::default() };
+    Layout { roles: vec![role("leader", 1), workers], ..Layout::default() }
+}
+
+#[test]
+fn a_gang_that_awaits_a_later_stage_is_not_released() {
+    let mut world = World::of_gpu_nodes(1, 5);
+    world.submit(cast(&staged(), "leader", 1, 1));
+    world.submit([pod("rival", 5)]);
+    world.run_for(86_400);
+    assert_eq!((world.evicted().len(), world.running("a")), (0, 1));
+}
+
+#[test]
+fn an_early_stage_starts_only_with_room_for_the_rest_which_is_held() {
+    let layout = staged();
     let mut world = World::of_gpu_nodes(1, 5);
     world.submit([pod("busy", 1)]);
     world.submit(cast(&layout, "leader", 1, 1));

@@ -195,3 +195,20 @@ proptest! {
         prop_assert!(service.scaler.memory().numbers.iter().all(|number| number.is_finite()));
     }
 }
+
+#[test]
+fn one_pod_without_a_sample_holds_the_count() {
+    let spec = Spec { behavior: without_windows(), ..on_cpu(Mode::Predictive) };
+    for (percents, replicas) in [(&[5; 3][..], 4), (&[5; 4], 1)] {
+        let mut service = Service::new(spec.clone(), 4);
+        assert_eq!(service.step(vec![service.cpu(percents)]), replicas);
+    }
+}
+
+#[test]
+fn no_load_takes_the_count_past_the_maximum() {
+    for mode in [Mode::Reactive, Mode::Predictive] {
+        let mut service = Service::new(Spec { max_replicas: 7, ..on_load(mode) }, 4);
+        assert_eq!(service.run(HOUR, |_| 1e6).1, 7.0);
+    }
+}

@@ -12,6 +12,7 @@ mod node_groups;
 mod outcome;
 mod plan;
 mod queues;
+mod safety;
 mod simulate;
 mod support;
 mod worked;

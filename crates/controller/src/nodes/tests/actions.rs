@@ -4,7 +4,7 @@ use windlass_core::{Action, NodeAction, Outcome, Reference};
 use super::*;
 
 /// Creates the object, and returns what an action names it by and its version.
-async fn stored(server: &Scripted, object: &Object) -> (Reference, String) {
+pub(super) async fn stored(server: &Scripted, object: &Object) -> (Reference, String) {
     server.create([object.clone()]).await.unwrap();
     let metadata = server.get(object).await.unwrap()["metadata"].take();
     let text = |field: &str| metadata[field].as_str().unwrap_or_default();

@@ -2,6 +2,7 @@
 
 mod actions;
 mod cluster_api;
+mod evictions;
 mod provisioning;
 
 use std::sync::Arc;

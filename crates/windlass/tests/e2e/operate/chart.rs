@@ -279,3 +279,11 @@ async fn the_node_agent_may_only_announce_a_reclaim_of_its_own_node() -> Result<
     patch(plane.kubeconfig(), "n1", &json!({"spec": {"unschedulable": true}})).unwrap();
     Ok(())
 }
+
+#[test]
+fn every_webhook_in_the_chart_fails_open() -> Result<()> {
+    let objects = render("webhook.enabled=true,cloud=gce,nodeAgent.enabled=true")?;
+    let webhooks = objects.iter().filter_map(|it| it["webhooks"].as_array()).flatten();
+    assert_eq!(Vec::from_iter(webhooks.map(|it| &it["failurePolicy"])), ["Ignore"]);
+    Ok(())
+}

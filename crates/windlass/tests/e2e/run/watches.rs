@@ -119,3 +119,13 @@ async fn an_idle_windlass_asks_only_which_api_groups_exist() -> Result<()> {
     assert!(later.iter().all(|request| request.path == "/apis"), "{later:?}");
     Ok(())
 }
+
+#[tokio::test]
+async fn no_list_may_be_answered_from_a_lagging_cache() -> Result<()> {
+    let server = Scripted::start().await?;
+    let windlass = run(&server)?;
+    windlass.wait_for_log("every list is complete").await?;
+    let lists = server.requests(|it| it.verb == "list");
+    assert!(lists.len() > 5 && lists.iter().all(|it| !it.query.contains_key("resourceVersion")));
+    Ok(())
+}

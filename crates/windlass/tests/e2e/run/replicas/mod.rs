@@ -2,6 +2,7 @@
 
 mod nodes;
 mod oracle;
+mod reach;
 mod sources;
 mod targets;
 
