@@ -1,9 +1,10 @@
 //! prometheus-adapter's rules, which turn a metric's name into a query.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use promql_parser::label::METRIC_NAME;
-use promql_parser::parser::Expr;
+use promql_parser::parser::{Expr, VectorSelector};
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,7 +13,7 @@ use crate::crd::scaler::{MetricType, NamedMetric, Query, promql};
 use crate::manifest::{Document, Error};
 
 wire! {
-    pub struct Rules {
+    pub struct Configuration {
         pub rules: Vec<Rule>,
         pub external_rules: Vec<Rule>,
     }
@@ -46,6 +47,21 @@ wire! {
     }
 }
 
+/// Those of every ConfigMap, without the ones that cannot serve any metric.
+#[derive(Default)]
+pub(super) struct Rules {
+    rules: Vec<Compiled>,
+    external_rules: Vec<Compiled>,
+}
+
+struct Compiled {
+    rule: Rule,
+    series: VectorSelector,
+    renames: Regex,
+    /// Each with whether a series' name must match it.
+    filters: Vec<(Regex, bool)>,
+}
+
 pub(super) struct Converted {
     pub query: Query,
     /// `None` if the rule reads every namespace.
@@ -74,9 +90,10 @@ impl Rules {
                     document.error(format!("cannot read prometheus-adapter's rules: {cause}"))
                 };
                 let value: Value = serde_saphyr::from_str(&text).map_err(|it| unreadable(&it))?;
-                let one: Self = serde_json::from_value(value).map_err(|it| unreadable(&it))?;
-                all.rules.extend(one.rules);
-                all.external_rules.extend(one.external_rules);
+                let one: Configuration =
+                    serde_json::from_value(value).map_err(|it| unreadable(&it))?;
+                all.rules.extend(one.rules.into_iter().filter_map(Compiled::new));
+                all.external_rules.extend(one.external_rules.into_iter().filter_map(Compiled::new));
             }
         }
         Ok(all)
@@ -93,25 +110,25 @@ impl Rules {
             (_, Some(object)) => (&self.rules, Some(object.kind.to_lowercase())),
             _ => (&self.rules, Some("pod".into())),
         };
-        let serving = rules.iter().rev().find_map(|rule| {
+        let serving = rules.iter().rev().find_map(|compiled| {
+            let rule = &compiled.rule;
             let label = match &resource {
                 Some(resource) => rule.resources.label(resource)?,
                 None => String::new(),
             };
-            Some((rule, rule.series_for(&metric.metric.name)?, label))
+            Some((rule, compiled.series_for(&metric.metric.name)?, label))
         });
         let (rule, series, label) =
             serving.ok_or("no prometheus-adapter rule in the input serves it")?;
         // The namespace and the metric's selector are added when the query is sent.
         let matchers = metric.described_object.as_ref().map(|it| format!("{label}={:?},", it.name));
-        let fields = [
-            (r"Series\s*>>", series),
-            (r"LabelMatchers\s*>>\s*,?", matchers.unwrap_or_default()),
-            (r"GroupBy\s*>>", label.clone()),
-        ];
-        let query = fields.iter().fold(rule.metrics_query.clone(), |query, (field, text)| {
-            let field = Regex::new(&format!(r"<<\s*\.{field}")).expect("it is valid");
-            field.replace_all(&query, regex::NoExpand(text)).into_owned()
+        static FIELDS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+            [r"Series\s*>>", r"LabelMatchers\s*>>\s*,?", r"GroupBy\s*>>"]
+                .map(|field| Regex::new(&format!(r"<<\s*\.{field}")).expect("it is valid"))
+        });
+        let fields = FIELDS.iter().zip([series, matchers.unwrap_or_default(), label.clone()]);
+        let query = fields.fold(rule.metrics_query.clone(), |query, (field, text)| {
+            field.replace_all(&query, regex::NoExpand(&text)).into_owned()
         });
         if query.contains("<<") {
             return Err("its rule uses more than .Series, .LabelMatchers and .GroupBy".into());
@@ -140,24 +157,32 @@ impl Resources {
     }
 }
 
-impl Rule {
+impl Compiled {
+    fn new(rule: Rule) -> Option<Self> {
+        let Ok(Expr::VectorSelector(series)) = promql::parse(&rule.series_query) else {
+            return None;
+        };
+        let matches = &rule.name.matches;
+        let renames = Regex::new(if matches.is_empty() { ".*" } else { matches }).ok()?;
+        let filters =
+            rule.series_filters.iter().flat_map(|it| [(&it.is, true), (&it.is_not, false)]);
+        let filters = filters.filter_map(|(text, wanted)| Some((text.as_ref()?, wanted)));
+        let filters = filters.map(|(text, wanted)| Some((Regex::new(text).ok()?, wanted)));
+        Some(Self { filters: filters.collect::<Option<_>>()?, series, renames, rule })
+    }
+
     /// The adapter renames the series that Prometheus has. Without Prometheus, this guesses which
     /// series would get the name, and checks each guess the adapter's way.
     fn series_for(&self, metric: &str) -> Option<String> {
-        let Ok(Expr::VectorSelector(query)) = promql::parse(&self.series_query) else {
-            return None;
-        };
-        let Naming { matches, r#as } = &self.name;
-        let pattern = Regex::new(if matches.is_empty() { ".*" } else { matches }).ok()?;
+        let Self { rule, series: query, renames: pattern, filters } = self;
+        let Naming { matches, r#as } = &rule.name;
         let whole = if pattern.captures_len() == 1 { "${0}" } else { "${1}" };
         let renamed = if r#as.is_empty() { whole } else { r#as };
         let is_selected = |series: &str| {
             let mut rules = query.matchers.matchers.iter().filter(|it| it.name == METRIC_NAME);
-            let finds = |text: &String| Regex::new(text).is_ok_and(|it| it.is_match(series));
             query.name.as_ref().is_none_or(|name| name == series)
                 && rules.all(|rule| rule.is_match(series))
-                && (self.series_filters.iter())
-                    .all(|it| it.is.iter().all(finds) && !it.is_not.iter().any(finds))
+                && filters.iter().all(|(filter, wanted)| filter.is_match(series) == *wanted)
         };
         let gets_the_name = |series: &str| {
             let mut name = String::new();
@@ -165,7 +190,7 @@ impl Rule {
             name == metric
         };
         let is_name = |c: char| c.is_ascii_alphanumeric() || "_:".contains(c);
-        let words = self.series_query.split(|c| !is_name(c)).map(str::to_owned);
+        let words = rule.series_query.split(|c| !is_name(c)).map(str::to_owned);
         let mut guesses =
             unrenamed(metric, matches, renamed).into_iter().chain([metric.into()]).chain(words);
         guesses.find(|it| it.chars().all(is_name) && is_selected(it) && gets_the_name(it))

@@ -1,4 +1,4 @@
-//! Turns Kueue's, Volcano's and KAI's queues into ours, and Kubernetes 1.36's groups into 1.37's.
+//! Turns other systems' queues and autoscalers into ours, and Kubernetes 1.36's groups into 1.37's.
 
 pub mod adapter;
 pub mod hpa;
@@ -65,7 +65,14 @@ pub fn import(documents: &[Document], namespace: &str) -> Result<Imported, Error
         SOURCES.iter().any(|source| source.describes(it)) || !adapter::configurations(it).is_empty()
     };
     for other in documents.iter().filter(|it| !is_read(it)) {
-        *imported.skipped.entry(format!("{} {}", other.api_version, other.kind)).or_default() += 1;
+        let Document { api_version, kind, .. } = other;
+        // Without a flavor or a parent, the other queues would come out wrong.
+        let word = kind.trim_matches(|c: char| !c.is_alphanumeric());
+        let is_meant = |it: &&&Source| it.name.eq_ignore_ascii_case(word) && it.has(api_version);
+        if let Some(Source { name, .. }) = SOURCES.iter().find(is_meant) {
+            return Err(other.error(format!("cannot read {api_version} {kind}; use {name}")));
+        }
+        *imported.skipped.entry(format!("{api_version} {kind}")).or_default() += 1;
     }
     kueue::convert(&input, &mut imported)?;
     volcano::convert(&input, &mut imported)?;
@@ -145,8 +152,12 @@ impl Source {
     }
 
     pub(crate) fn describes(&self, document: &Document) -> bool {
-        document.kind == self.name
-            && self.versions.iter().any(|version| document.api_version == self.api_version(version))
+        document.kind == self.name && self.has(&document.api_version)
+    }
+
+    fn has(&self, api_version: &str) -> bool {
+        let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
+        group == self.group && self.versions.contains(&version)
     }
 
     fn is_namespaced(&self) -> bool {
