@@ -66,13 +66,21 @@ pub fn jobs(text: &str, trace: &Trace) -> Result<Rows<JobRow>, Fault> {
         count if count.fract() == 0.0 && count <= f64::from(u32::MAX) => Ok(count as u32),
         _ => Err(format!("{text:?} is not a whole number that fits")),
     };
-    let quantity = |text: &str| {
-        let digits = text.trim_end_matches(char::is_alphabetic);
-        let quantity = match &text[digits.len()..] {
-            "" => cell::number(text, separator)?.to_string(),
-            unit => digits.trim().replace(',', ".") + unit,
+    let quantity = |text: &str| -> Result<Quantity, String> {
+        let (digits, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+        let mistake = || format!("{text:?} is not a quantity such as 500m or 64Gi");
+        let number = match cell::number(digits, separator) {
+            Err(_) if digits.is_empty() => return Err(mistake()),
+            number => number?,
         };
-        quantity.parse().map_err(|_| format!("{text:?} is not a quantity such as 500m or 64Gi"))
+        format!("{number}{unit}").parse().map_err(|_| mistake())
+    };
+    // Schedulers' logs give memory in MiB or GiB, and leave the unit to the heading.
+    let memory = |text: &str| match quantity(text)? {
+        amount if (1..1 << 20).contains(&amount.units()) => {
+            Err(format!("{text:?} is less than a MiB; give it a unit, as in 64Gi"))
+        }
+        amount => Ok(amount),
     };
     let row = |(row, arrival): (&Row<7>, Duration)| {
         Ok(JobRow {
@@ -83,7 +91,7 @@ pub fn jobs(text: &str, trace: &Trace) -> Result<Rows<JobRow>, Fault> {
                 pods: row.get(3, &columns, count)?,
                 gpus: row.get(4, &columns, count)?,
                 cpu: row.get(5, &columns, quantity)?,
-                memory: row.get(6, &columns, quantity)?,
+                memory: row.get(6, &columns, memory)?,
             },
         })
     };
@@ -247,6 +255,8 @@ mod tests {
             ("arrival,gpus\n0,0.5\n", 2, "whole number"),
             ("arrival,cpu\n0,1,5\n", 2, "3 values under 2 headings"),
             ("arrival,memory\n0,64GB\n", 2, "64Gi"),
+            ("arrival,memory\n0,64\n", 2, "give it a unit"),
+            ("arrival,memory\n0,\"1,024Mi\"\n", 2, "decimals or thousands"),
             ("arrival\n01/02/2027\n02/02/2027\n", 3, "dayFirst"),
             ("arrival,gpus\n0,1\n,2\n", 3, "arrival is empty"),
             ("arrival\n46093.33\n46094.5\n", 2, "spreadsheet's day number"),
