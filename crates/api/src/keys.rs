@@ -37,7 +37,7 @@ pub const HEARD_REPORTS: &str = "windlass.dev/heard-health-reports";
 
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
-pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const HOSTNAME: &str = windlass_core::object::HOSTNAME_LABEL;
 /// The type of a native group's condition.
 pub const GROUP_SCHEDULED: &str = "PodGroupInitiallyScheduled";
 pub const COMPOSITE_SCHEDULED: &str = "CompositePodGroupInitiallyScheduled";

@@ -8,8 +8,8 @@ pub mod wire;
 
 pub mod crd;
 pub mod devices;
-mod duration;
 pub mod formats;
+mod ignored_keys;
 pub mod import;
 pub mod keys;
 mod kinds;
@@ -18,11 +18,13 @@ mod quantity;
 pub mod sizing;
 pub mod snapshot;
 mod store;
+mod time;
 pub mod translate;
 pub mod workload;
 
-pub use duration::parse_duration;
+pub use ignored_keys::{IgnoredKey, ignored_keys};
 pub use kinds::{Decoded, KINDS, KindInfo, Malformed};
 pub use quantity::{Quantity, QuantityError};
 pub use store::{Store, mark_leaving};
+pub use time::{parse_duration, time_of};
 pub use translate::Translator;

@@ -1,5 +1,6 @@
 //! Our own kinds. Their CustomResourceDefinitions are generated from the types that read them.
 
+mod condition;
 pub mod node_group;
 pub mod node_policy;
 mod price;
@@ -12,6 +13,7 @@ use schemars::transform::RecursiveTransform;
 use serde_json::{Value, json};
 use windlass_core::object::Kind;
 
+pub use self::condition::Condition;
 use self::node_group::{NodeGroupSpec, NodeGroupStatus};
 use self::node_policy::{NodePolicySpec, NodePolicyStatus};
 pub use self::price::Price;
@@ -85,6 +87,10 @@ fn schema<T: JsonSchema>() -> Value {
     let structural = RecursiveTransform(|schema: &mut schemars::Schema| {
         if schema.get("additionalProperties") == Some(&json!(false)) {
             schema.remove("additionalProperties");
+        }
+        // The server drops these, and every server-side apply would then be a conflicting change.
+        if schema.get("default").is_some_and(Value::is_null) {
+            schema.remove("default");
         }
         schema.remove("title");
     });

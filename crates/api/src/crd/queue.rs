@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use windlass_core::Time;
 use windlass_core::object::{self as model, Allowance, CPU, Key, Measure, Name, is_gpu};
 
-use super::Column;
+use super::{Column, Condition};
 use crate::translate::terms::quoted;
 use crate::wire::{Meta, or_default};
-use crate::{Quantity, parse_duration};
+use crate::{Quantity, parse_duration, time_of};
 
 pub const READY: &str = "Ready";
 
@@ -135,17 +135,6 @@ pub struct QueueStatus {
     /// When usage was measured.
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub as_of: Option<Timestamp>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Condition {
-    pub r#type: String,
-    pub status: String,
-    pub reason: String,
-    pub message: String,
-    #[schemars(extend("format" = "date-time"))]
-    pub last_transition_time: Option<String>,
 }
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
@@ -277,19 +266,11 @@ impl Share {
 impl QueueStatus {
     /// `stored` is the status that this one replaces.
     pub fn new(status: &model::QueueStatus, stored: &Self, now: String) -> Self {
-        let (ready, reason, message) = match &status.problem {
-            None => ("True", "Valid", ""),
-            Some(problem) => ("False", "Invalid", &**problem),
+        let (parts, message) = match &status.problem {
+            None => ((READY, true, "Valid"), ""),
+            Some(problem) => ((READY, false, "Invalid"), &**problem),
         };
-        let unchanged = stored.ready().filter(|old| old.status == ready);
-        let condition = Condition {
-            r#type: READY.into(),
-            status: ready.into(),
-            reason: reason.into(),
-            message: message.into(),
-            last_transition_time: (unchanged.and_then(|old| old.last_transition_time.clone()))
-                .or(Some(now)),
-        };
+        let condition = Condition::following(stored.ready(), parts, message, || now);
         let usage = status.usage.iter().map(|usage| {
             let Measure { resource, model } = &usage.measure;
             Usage {
@@ -309,7 +290,7 @@ impl QueueStatus {
     }
 
     fn ready(&self) -> Option<&Condition> {
-        self.conditions.iter().flatten().find(|condition| condition.r#type == READY)
+        Condition::find(&self.conditions, READY)
     }
 
     fn translate(&self) -> model::QueueStatus {
@@ -321,10 +302,10 @@ impl QueueStatus {
             past: to_model(&usage.resource, usage.past),
         });
         model::QueueStatus {
-            problem: (self.ready().filter(|ready| ready.status != "True"))
+            problem: (self.ready().filter(|ready| !ready.holds()))
                 .map(|ready| ready.message.as_str().into()),
             usage: usage.collect(),
-            as_of: self.as_of.map_or(Time::default(), |moment| Time(moment.as_millisecond())),
+            as_of: self.as_of.map_or(Time::default(), time_of),
         }
     }
 }

@@ -10,6 +10,7 @@ use windlass_core::object::Name;
 use windlass_core::sizing::{Histogram, History, Learned, Pair, Recent, Shortage, StoredHistogram};
 
 use super::{API_VERSION, CHECKPOINT_KIND, KIND, Vpa};
+use crate::time_of;
 use crate::wire::{Meta, is_object_name};
 
 const FORMAT: &str = "v3";
@@ -63,11 +64,10 @@ impl Checkpoint {
     /// `None` for a format that we do not know.
     pub fn learned(&self, now: Time) -> Option<Learned> {
         let status = Some(&self.status).filter(|it| it.version == FORMAT)?;
-        let time = |moment: Option<Timestamp>| moment.map(|it| Time(it.as_millisecond()));
         let stored = Pair { cpu: &status.cpu_histogram, memory: &status.memory_histogram };
         let histograms = Pair::from_fn(|resource| {
             let Buckets { reference_timestamp, bucket_weights, total_weight } = stored[resource];
-            let reference = time(*reference_timestamp).unwrap_or_default();
+            let reference = reference_timestamp.map(time_of).unwrap_or_default();
             let stored = StoredHistogram {
                 reference,
                 buckets: bucket_weights.clone(),
@@ -75,7 +75,8 @@ impl Checkpoint {
             };
             Histogram::restore(resource, &stored, now)
         });
-        let span = time(status.first_sample_start).zip(time(status.last_sample_start));
+        let span =
+            status.first_sample_start.map(time_of).zip(status.last_sample_start.map(time_of));
         let samples = status.total_samples_count;
         let ours =
             self.metadata.annotation(RECENT_USE).and_then(|it| serde_json::from_str(it).ok());

@@ -1,12 +1,12 @@
 //! Pods as a sizer sees them.
 
-use jiff::Timestamp;
+use windlass_core::Reference;
 use windlass_core::sizing::{
     ContainerView, OutOfMemory, Pair, PodState, PodView, Progress, Sample, Size,
 };
-use windlass_core::{Reference, Time};
 
 use super::figures;
+use crate::time_of;
 use crate::translate::deployment_of;
 use crate::wire::{Condition, Container, ContainerStatus, Meta, Pod};
 
@@ -59,7 +59,7 @@ pub fn view(pod: &Pod, sample: impl Fn(&str) -> Option<Sample>) -> Option<PodVie
     Some(PodView {
         pod: Reference { key: metadata.key(), uid: metadata.uid.clone() },
         version: metadata.resource_version.clone(),
-        started: status.start_time.map(time).or(metadata.created()).unwrap_or_default(),
+        started: status.start_time.map(time_of).or(metadata.created()).unwrap_or_default(),
         state: match &*status.phase {
             _ if metadata.deletion_timestamp.is_some() => PodState::Terminating,
             "" | "Pending" => PodState::Pending,
@@ -84,10 +84,6 @@ fn size(Container { resources, .. }: &Container) -> Size {
 fn killed(status: &ContainerStatus) -> Option<OutOfMemory> {
     let runs = [&status.state.terminated, &status.last_state.terminated];
     let run = runs.into_iter().find(|run| &*run.reason == "OOMKilled")?;
-    let at = time(run.finished_at?);
-    Some(OutOfMemory { at, lived: at.since(run.started_at.map(time).unwrap_or_default()) })
-}
-
-fn time(moment: Timestamp) -> Time {
-    Time(moment.as_millisecond())
+    let at = time_of(run.finished_at?);
+    Some(OutOfMemory { at, lived: at.since(run.started_at.map(time_of).unwrap_or_default()) })
 }

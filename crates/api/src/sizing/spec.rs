@@ -101,6 +101,11 @@ impl VerticalPodAutoscaler {
 }
 
 impl Vpa {
+    /// As [`crate::workload::Workload::as_target`] names it.
+    pub fn target(&self) -> Key {
+        Key::new(self.key.namespace.clone(), self.workload.clone())
+    }
+
     /// Of several for one workload, the one that ranks lowest is served.
     pub fn rank(&self) -> impl Ord + '_ {
         (self.created, &self.key)
@@ -108,9 +113,13 @@ impl Vpa {
 
     /// Pins in `policy` each resource on whose utilization a scaler sets the workload's replicas.
     /// Returns those scalers.
-    pub fn yield_to<'a>(&self, scalers: &'a [Scaler], policy: &mut Policy) -> Vec<&'a Key> {
+    pub fn yield_to<'a>(
+        &self,
+        scalers: impl IntoIterator<Item = &'a Scaler>,
+        policy: &mut Policy,
+    ) -> Vec<&'a Key> {
         let mut found = Vec::new();
-        for scaler in scalers.iter().filter(|it| it.key.namespace == self.key.namespace) {
+        for scaler in scalers.into_iter().filter(|it| it.key.namespace == self.key.namespace) {
             if self.workload.split_once('/') != Some((&scaler.target.kind, &scaler.target.name)) {
                 continue;
             }

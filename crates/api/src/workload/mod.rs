@@ -14,7 +14,7 @@ pub use stamp::{Slot, Stamped};
 
 use std::time::Duration;
 
-use windlass_core::object::{Group, Name, Pod, Selector};
+use windlass_core::object::{Group, Key, Name, Pod, Selector};
 
 use crate::Translator;
 use crate::formats::apps;
@@ -90,6 +90,12 @@ impl Workload {
             Controller::DaemonSet => "DaemonSet",
             Controller::Job(_) => "Job",
         }
+    }
+
+    /// Its namespace and `Kind/name`, by which scalers and sizers find it.
+    pub fn as_target(&self) -> Key {
+        let Meta { namespace, name, .. } = &self.metadata;
+        Key::new(namespace.clone(), format!("{}/{name}", self.kind()))
     }
 
     /// Another workload like this one, which adopts nothing.

@@ -95,6 +95,16 @@ pub fn meter(tone: Tone, share: f64) -> Markup {
     html! { div.meter { span class=(tone) style={ "width:" (percent(share)) } {} } }
 }
 
+/// The greatest height that any of the charts reaches, with its series stacked.
+pub fn top<S: AsRef<[Series]>>(charts: impl IntoIterator<Item = S>) -> f64 {
+    let highest = |chart: S| {
+        let series = chart.as_ref();
+        let stacked = |step: usize| series.iter().map(|it| it.steps[step].1).sum();
+        (0..series.first().map_or(0, |it| it.steps.len())).map(stacked).fold(0.0, f64::max)
+    };
+    charts.into_iter().map(highest).fold(0.0, f64::max)
+}
+
 /// Stacks the series, which must have the same steps.
 pub fn areas(label: &str, series: &[Series], top: f64, axis: TimeAxis, height: Height) -> Markup {
     let top = top.round().max(1.0);

@@ -114,11 +114,8 @@ impl Results {
         };
         let wanted =
             |run: &Run| Series { tone: Tone::Accent, steps: run.ledger.wanted.means(self.end) };
-        let peak =
-            |steps: Vec<(f64, f64)>| steps.into_iter().map(|(_, mean)| mean).fold(0.0, f64::max);
-        let paid = self.runs.iter().map(|run| peak(run.ledger.paid.means(self.end)));
-        let most_paid = paid.fold(0.0, f64::max);
-        let most_wanted = self.runs.iter().map(|run| peak(wanted(run).steps)).fold(0.0, f64::max);
+        let most_paid = chart::top(self.runs.iter().map(uses));
+        let most_wanted = chart::top(self.runs.iter().map(|run| [wanted(run)]));
         let mut keys = Use::ALL.map(Use::key).to_vec();
         keys.push((Tone::Accent, "Asked for by waiting pods"));
         page::section(

@@ -27,14 +27,7 @@ pub fn section(results: &Results, axis: TimeAxis) -> Markup {
             steps: levels[at].curve.means(results.end),
         })
     };
-    let top = |place| {
-        let highest = |run| {
-            let layers = series(run, place);
-            let height = |step: usize| layers.iter().map(|layer| layer.steps[step].1).sum();
-            (0..layers[0].steps.len()).map(height).fold(0.0, f64::max)
-        };
-        results.runs.iter().map(highest).fold(0.0, f64::max).ceil()
-    };
+    let top = |place| chart::top(results.runs.iter().map(|run| series(run, place))).ceil();
     let body = html! {
         (chart::legend(&KEYS))
         @for &place in charted.iter().take(MOST_CHARTS) {

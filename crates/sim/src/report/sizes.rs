@@ -22,13 +22,7 @@ pub fn section(results: &Results, axis: TimeAxis) -> Markup {
         let parts = account.curves[resource].iter().zip(KEYS);
         parts.map(|(curve, (tone, _))| Series { tone, steps: curve.means(results.end) }).collect()
     };
-    let highest = |parts: Vec<Series>| {
-        let stacked = |step: usize| parts.iter().map(|part| part.steps[step].1).sum();
-        (0..parts[0].steps.len()).map(stacked).fold(0.0, f64::max)
-    };
-    let top = |resource| {
-        runs.clone().map(|run| highest(series(run.1, resource))).fold(0.0, f64::max).ceil()
-    };
+    let top = |resource| chart::top(runs.clone().map(|run| series(run.1, resource))).ceil();
     let body = html! {
         (chart::legend(&KEYS))
         @for (figures, account) in runs.clone() {

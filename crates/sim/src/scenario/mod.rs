@@ -11,13 +11,12 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use windlass_api::crd::API_VERSION;
 
 pub use cloud::{AfterReclaim, ClusterAutoscaler, Level, NodeGroupRule, Reclaim};
 pub use span::{RandomSpan, Span};
 pub use traffic::{Signal, Traffic};
 pub use usage::{Usage, Used};
-
-pub const API_VERSION: &str = "windlass.dev/v1alpha1";
 
 /// What manifests cannot say about a simulated cluster: durations, arrivals, copies, traffic,
 /// prices and failures.

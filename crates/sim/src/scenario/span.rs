@@ -42,9 +42,7 @@ impl FromStr for Span {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let days = jiff::SpanRelativeTo::days_are_24_hours();
-        let with_units =
-            || Some(text.parse::<jiff::Span>().ok()?.to_duration(days).ok()?.as_secs_f64());
+        let with_units = || Some(windlass_api::parse_duration(text).ok()?.as_secs_f64());
         match text.parse().ok().or_else(with_units) {
             Some(seconds) => Self::try_from_secs(seconds),
             None => Err(format!("{text:?} is not a length of time such as 90s, 1h30m or 2d")),

@@ -17,6 +17,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use rustc_hash::FxHashMap;
 use windlass_api::Translator;
+use windlass_api::crd::API_VERSION;
 use windlass_api::manifest::claims::Templates;
 use windlass_api::manifest::{Dated, Document, Manifests};
 use windlass_api::translate::budget::BudgetSpec;
@@ -24,7 +25,7 @@ use windlass_core::Time;
 use windlass_core::object::{DeviceId, DeviceSlice, Key, Name, Node, Object, Pod};
 
 use crate::Error;
-use crate::scenario::{API_VERSION, ClusterAutoscaler, Delays, DeviceState, Scenario, Span, Spec};
+use crate::scenario::{ClusterAutoscaler, Delays, DeviceState, Scenario, Span, Spec};
 use crate::world::Effort;
 use clouds::Clouds;
 pub use clouds::{Market, SupplierId, slices_for};

@@ -27,7 +27,7 @@ pub struct Service {
 #[derive(Default)]
 pub struct Services {
     pub by_workload: BTreeMap<WorkloadId, Arc<Service>>,
-    /// Those that no workload has claimed yet, by namespace and `Kind/name` of their targets.
+    /// Those that no workload has claimed yet, by their targets.
     scalers: BTreeMap<Key, Vec<Scaler>>,
 }
 
@@ -36,15 +36,10 @@ impl Services {
         let mut services = Self::default();
         scalers.sort_by_key(|scaler| (scaler.is_hpa, scaler.created));
         for scaler in scalers {
-            let target = target(&scaler.key, &scaler.target.kind, &scaler.target.name);
-            services.scalers.entry(target).or_default().push(scaler);
+            services.scalers.entry(scaler.target()).or_default().push(scaler);
         }
         services
     }
-}
-
-fn target(beside: &Key, kind: &str, name: &str) -> Key {
-    Key::new(beside.namespace.clone(), format!("{kind}/{name}"))
 }
 
 impl Writer<'_> {
@@ -55,8 +50,7 @@ impl Writer<'_> {
         rule: &WorkloadRule,
     ) -> Result<Option<Arc<Service>>, Error> {
         let key = workload.metadata.key();
-        let scalers =
-            self.script.services.scalers.remove(&target(&key, workload.kind(), &key.name));
+        let scalers = self.script.services.scalers.remove(&workload.as_target());
         if scalers.is_none() && rule.traffic.is_none() {
             return Ok(None);
         }
@@ -89,6 +83,7 @@ impl Writer<'_> {
             notes.push(format!("{key} has a scaler but no `traffic`, so only its bounds apply"));
             return Ok(());
         }
+        let earlier = notes.len();
         for metric in metrics {
             let name = &metric.name;
             let note = match metric.kind {
@@ -98,7 +93,7 @@ impl Writer<'_> {
                     format!("the metric {name:?} of {key} is not in `traffic.metrics`, so it measures demand")
                 }),
             };
-            notes.extend(note.filter(|note| !notes.contains(note)));
+            notes.extend(note.filter(|note| !notes[earlier..].contains(note)));
         }
         Ok(())
     }

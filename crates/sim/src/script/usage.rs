@@ -39,7 +39,7 @@ pub struct Autoscaler {
 #[derive(Default)]
 pub struct Profiles {
     pub by_workload: BTreeMap<WorkloadId, Arc<Profile>>,
-    /// By namespace and `Kind/name` of their targets.
+    /// By their targets.
     autoscalers: BTreeMap<Key, Autoscaler>,
 }
 
@@ -47,11 +47,13 @@ impl Profiles {
     pub fn new(manifests: &Manifests) -> Self {
         let mut vpas: Vec<_> = manifests.sizers.iter().collect();
         vpas.sort_by(|a, b| a.rank().cmp(&b.rank()));
+        let mut scalers = BTreeMap::<_, Vec<_>>::new();
+        manifests.scalers.iter().for_each(|it| scalers.entry(it.target()).or_default().push(it));
         let autoscalers = vpas.into_iter().rev().filter_map(|vpa| {
             let as_written = vpa.policy.clone().ok()?;
             let mut pinned = as_written.clone();
-            vpa.yield_to(&manifests.scalers, &mut pinned);
-            let target = Key::new(vpa.key.namespace.clone(), vpa.workload.clone());
+            let target = vpa.target();
+            vpa.yield_to(scalers.get(&target).into_iter().flatten().copied(), &mut pinned);
             Some((target, Autoscaler { created: vpa.created, as_written, pinned }))
         });
         Self { by_workload: BTreeMap::new(), autoscalers: autoscalers.collect() }
@@ -83,8 +85,7 @@ impl Writer<'_> {
         usage: Option<&Usage>,
     ) -> Result<Option<Arc<Profile>>, Error> {
         let key = workload.metadata.key();
-        let target = Key::new(key.namespace.clone(), format!("{}/{}", workload.kind(), key.name));
-        let autoscaler = self.script.profiles.autoscalers.get(&target).cloned();
+        let autoscaler = self.script.profiles.autoscalers.get(&workload.as_target()).cloned();
         let Some(Usage { container, idle, full, load, step }) = usage else {
             let note =
                 format!("{key} has a VerticalPodAutoscaler but no `usage`, so it keeps its size");

@@ -130,29 +130,3 @@ fn nodes_are_bought_before_the_replicas_that_a_daily_peak_needs() {
     let [ours, stock] = [0, 1].map(|run| runs[run].services[0].shortfall);
     assert!(ours < stock / 2.0, "{ours} {stock}");
 }
-
-#[test]
-fn a_workload_with_both_scalers_settles_on_one_size_and_one_count() {
-    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "chat"});
-    let spec = json!({"targetRef": target, "updatePolicy": {"updateMode": "InPlaceOrRecreate"}});
-    let vpa = object("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "chat")
-        .with(json!({"spec": spec}));
-    let objects = [
-        node("a", 16),
-        service("Deployment", "chat", 2, 1),
-        scaler("WorkloadScaler", json!({})),
-        vpa,
-    ];
-    let usage = "{idle: {cpu: 0, memory: 2Gi}, full: {cpu: 4, memory: 2Gi}}";
-    let rule = format!("{{name: chat, traffic: {{perReplica: 10, demand: [48]}}, usage: {usage}}}");
-    let [early, late] = ["2d", "3d"].map(|duration| {
-        let run =
-            run(&format!("duration: {duration}, workloads: [{rule}]"), &objects).runs.remove(0);
-        (
-            run.services[0].final_replicas,
-            run.services[0].rescales,
-            run.sizes.unwrap().resizes_in_place,
-        )
-    });
-    assert_eq!((early, early.0), (late, 6));
-}

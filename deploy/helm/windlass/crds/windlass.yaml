@@ -346,7 +346,6 @@ spec:
                 nullable: true
                 type: boolean
               provider:
-                default: null
                 description: "What creates and deletes its machines: exactly one. plan and simulate need none."
                 maxProperties: 1
                 minProperties: 1
@@ -447,7 +446,6 @@ spec:
                     type: object
                 type: object
               selector:
-                default: null
                 description: Nodes that belong to it, beside those that its provider lists.
                 properties:
                   matchExpressions:
@@ -815,7 +813,6 @@ spec:
             description: Limits on all node groups together. Of several policies, the strictest holds.
             properties:
               disruptionPercent:
-                default: null
                 description: >-
                   The part of a group's nodes whose pods may be moved at once. 0 lets only empty
                   nodes go.

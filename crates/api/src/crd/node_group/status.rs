@@ -7,9 +7,8 @@ use windlass_core::Time;
 use windlass_core::object::{self as model, Fault, FaultKind, Hindrance, Key};
 
 use super::Template;
-use crate::crd::Price;
-use crate::crd::queue::Condition;
-use crate::parse_duration;
+use crate::crd::{Condition, Price};
+use crate::{parse_duration, time_of};
 
 const VALID: &str = "Valid";
 const CAN_GROW: &str = "CanGrow";
@@ -97,7 +96,7 @@ impl From<Time> for Moment {
 
 impl From<Moment> for Time {
     fn from(moment: Moment) -> Self {
-        Self(moment.0.as_millisecond())
+        time_of(moment.0)
     }
 }
 
@@ -114,16 +113,8 @@ impl NodeGroupStatus {
     /// `stored` is the status that this one replaces.
     pub fn new(status: &model::NodeGroupStatus, stored: &Self, now: &str) -> Self {
         let condition = |r#type: &str, holds: bool, reason: &str, message: &str| {
-            let status = if holds { "True" } else { "False" };
-            let unchanged = stored.condition(r#type).filter(|old| old.status == status);
-            let since = unchanged.and_then(|old| old.last_transition_time.clone());
-            Condition {
-                r#type: r#type.into(),
-                status: status.into(),
-                reason: reason.into(),
-                message: message.into(),
-                last_transition_time: since.or_else(|| Some(now.into())),
-            }
+            let earlier = stored.conditions.iter().flatten();
+            Condition::following(earlier, (r#type, holds, reason), message, || now.into())
         };
         let valid = match &status.problem {
             Some(problem) => condition(VALID, false, INVALID, problem),
@@ -173,12 +164,8 @@ impl NodeGroupStatus {
         }
     }
 
-    fn condition(&self, r#type: &str) -> Option<&Condition> {
-        self.conditions.iter().flatten().find(|condition| condition.r#type == r#type)
-    }
-
     pub fn translate(&self) -> model::NodeGroupStatus {
-        let failing = |r#type| self.condition(r#type).filter(|it| it.status != "True");
+        let failing = |r#type| Condition::find(&self.conditions, r#type).filter(|it| !it.holds());
         let hindrance =
             failing(CAN_GROW).filter(|it| it.reason != INVALID || !it.message.is_empty());
         let gang = |text: &String| match text.split_once('/') {

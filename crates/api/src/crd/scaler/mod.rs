@@ -129,6 +129,13 @@ pub struct Scaler {
     pub status: ScalerStatus,
 }
 
+impl Scaler {
+    /// As [`crate::workload::Workload::as_target`] names it.
+    pub fn target(&self) -> Key {
+        Key::new(self.key.namespace.clone(), format!("{}/{}", self.target.kind, self.target.name))
+    }
+}
+
 impl ObjectReference {
     /// Empty for the core group.
     pub fn group(&self) -> &str {

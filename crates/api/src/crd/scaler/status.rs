@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use windlass_core::replicas::{self as model, Memory};
 
-use crate::crd::queue::Condition;
+use crate::crd::Condition;
 
 pub const ABLE: &str = "AbleToScale";
 pub const LIMITED: &str = "ScalingLimited";
@@ -78,19 +78,16 @@ impl ScalerStatus {
     pub fn resume(&self) -> model::Scaler {
         let memory = self.learned.as_ref().map(Learned::memory).unwrap_or_default();
         let zero = self.condition(model::Condition::ScaledToZero.parts().0);
-        model::Scaler::resume(&memory, zero.is_some_and(|it| it.status == "True"))
+        model::Scaler::resume(&memory, zero.is_some_and(Condition::holds))
     }
 
     pub fn condition(&self, r#type: &str) -> Option<&Condition> {
-        self.conditions.iter().flatten().find(|it| it.r#type == r#type)
+        Condition::find(&self.conditions, r#type)
     }
 
     /// The condition that keeps it from scaling, if there is one.
     pub fn problem(&self) -> Option<&Condition> {
-        [ABLE, ACTIVE]
-            .into_iter()
-            .filter_map(|it| self.condition(it))
-            .find(|it| it.status != "True")
+        [ABLE, ACTIVE].into_iter().filter_map(|it| self.condition(it)).find(|it| !it.holds())
     }
 
     /// `parts` are its type, status and reason. The transition time moves only if the status
@@ -102,20 +99,10 @@ impl ScalerStatus {
         stored: &Self,
         now: impl FnOnce() -> String,
     ) {
-        let (r#type, status, reason) = (parts.0, if parts.1 { "True" } else { "False" }, parts.2);
-        let unchanged = [stored, self]
-            .into_iter()
-            .find_map(|it| it.condition(r#type).filter(|old| old.status == status));
-        let since = unchanged.and_then(|old| old.last_transition_time.clone());
-        let condition = Condition {
-            r#type: r#type.into(),
-            status: status.into(),
-            reason: reason.into(),
-            message,
-            last_transition_time: Some(since.unwrap_or_else(now)),
-        };
+        let earlier = stored.conditions.iter().chain(&self.conditions).flatten();
+        let condition = Condition::following(earlier, parts, message, now);
         let conditions = self.conditions.get_or_insert_default();
-        match conditions.iter_mut().find(|it| it.r#type == r#type) {
+        match conditions.iter_mut().find(|it| it.r#type == condition.r#type) {
             Some(old) => *old = condition,
             None => conditions.push(condition),
         }

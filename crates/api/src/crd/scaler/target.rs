@@ -2,17 +2,15 @@
 
 use std::sync::LazyLock;
 
-use jiff::Timestamp;
 use regex::Regex;
-use windlass_core::Time;
 use windlass_core::object::{self as model, Expectation, Operator, Requirement, Selector};
 use windlass_core::replicas::{Readiness, Replica};
 
-use crate::Translator;
 use crate::formats::leader_worker_set::{Templates, WORKER_INDEX};
 use crate::manifest::requests_from_limits;
 use crate::translate::{phase, requests::is_pod_level};
 use crate::wire::{Condition, Meta, Pod, PodTemplate};
+use crate::{Translator, time_of};
 
 wire! {
     /// A workload of any kind.
@@ -55,16 +53,15 @@ impl Target {
 }
 
 pub fn replica(pod: &Pod) -> Replica {
-    let time = |moment: Timestamp| Time(moment.as_millisecond());
     let created = pod.metadata.created().unwrap_or_default();
     Replica {
         phase: phase(&pod.status),
         terminating: pod.metadata.deletion_timestamp.is_some(),
         created,
-        started: pod.status.start_time.map(time),
+        started: pod.status.start_time.map(time_of),
         readiness: Condition::find(&pod.status.conditions, "Ready").map(|it| Readiness {
             ready: it.holds(),
-            since: it.last_transition_time.map_or(created, time),
+            since: it.last_transition_time.map_or(created, time_of),
         }),
         serving: None,
     }

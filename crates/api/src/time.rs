@@ -1,8 +1,15 @@
+//! Lengths and points of time.
+
 use std::time::Duration;
 
-use jiff::{Span, SpanRelativeTo};
+use jiff::{Span, SpanRelativeTo, Timestamp};
+use windlass_core::Time;
 
 use crate::translate::terms::quoted;
+
+pub fn time_of(moment: Timestamp) -> Time {
+    Time(moment.as_millisecond())
+}
 
 /// Reads `90m`, `1h30m`, `2d` or a number of seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
