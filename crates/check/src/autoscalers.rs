@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 use windlass_api::crd::node_group::NodeGroup;
-use windlass_core::object::{Key, NodeGroupTerms};
+use windlass_core::object::{Key, Labels};
 
-use crate::input::{Input, Subject, items, words};
+use crate::catalog::{Catalog, Subject, items, words};
+use crate::input::Input;
 use crate::{Report, Rule};
 
 const ENROLMENT: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
@@ -19,11 +20,15 @@ const TARGETS: [&str; 6] = [
 ];
 
 pub fn check(input: &Input, report: &mut Report) {
+    let catalog = input.catalog;
     let written: Vec<NodeGroup> =
-        input.of_kind("NodeGroup").filter_map(|it| it.document.decode().ok()).collect();
-    let (named, discovers) = cluster_autoscalers_groups(input);
+        catalog.of_kind("NodeGroup").filter_map(|it| it.document.decode().ok()).collect();
+    let (named, discovers) = cluster_autoscalers_groups(catalog);
+    let labels = input.pools.iter().map(|pool| &pool.node.labels);
+    let karpenters: Vec<&Labels> =
+        labels.filter(|it| it.get("karpenter.sh/nodepool").is_some()).collect();
     for group in &input.groups {
-        let Some(subject) = input.find("NodeGroup", &Key::global(group.name.clone())) else {
+        let Some(subject) = catalog.find("NodeGroup", &Key::global(group.name.clone())) else {
             continue;
         };
         let (value, own) =
@@ -47,19 +52,16 @@ pub fn check(input: &Input, report: &mut Report) {
                 Some("another NodeGroup")
             }
             Some(problem) => {
-                report.find(
-                    Rule::Invalid,
-                    subject,
-                    "None of its nodes is bought or released",
-                    format!("Mend this: {problem}"),
-                );
+                report.invalid(subject, "None of its nodes is bought or released", problem);
                 None
             }
             None if group.terms.grows_only => None,
-            None if named.iter().any(is_named) || is_enrolled(input, provider) => {
+            None if named.iter().any(is_named) || is_enrolled(catalog, provider) => {
                 Some("Cluster Autoscaler")
             }
-            None => has_karpenters_nodes(input, &group.terms).then_some("Karpenter"),
+            None => (group.terms.selector.as_ref())
+                .filter(|selector| karpenters.iter().any(|labels| selector.matches(labels)))
+                .map(|_| "Karpenter"),
         };
         if let Some(rival) = rival {
             let consequence = format!(
@@ -86,10 +88,10 @@ pub fn check(input: &Input, report: &mut Report) {
 }
 
 /// Those in its flags and its status, and whether it discovers more.
-fn cluster_autoscalers_groups(input: &Input) -> (Vec<String>, bool) {
+fn cluster_autoscalers_groups(catalog: &Catalog) -> (Vec<String>, bool) {
     let is_it = |subject: &&Subject| subject.key.name.contains("cluster-autoscaler");
     let (mut named, mut discovers) = (Vec::new(), false);
-    for value in input.of_kind("Deployment").filter(is_it).map(Subject::value) {
+    for value in catalog.of_kind("Deployment").filter(is_it).map(Subject::value) {
         let spec = &value["spec"];
         for word in items(&spec["template"]["spec"]["containers"])
             .flat_map(words)
@@ -103,7 +105,7 @@ fn cluster_autoscalers_groups(input: &Input) -> (Vec<String>, bool) {
             discovers |= word.starts_with("--node-group-auto-discovery");
         }
     }
-    for value in input.of_kind("ConfigMap").filter(is_it).map(Subject::value) {
+    for value in catalog.of_kind("ConfigMap").filter(is_it).map(Subject::value) {
         let lines = value["data"]["status"].as_str().unwrap_or_default().lines();
         let fields = lines.filter_map(|line| line.trim_start_matches([' ', '-']).split_once(':'));
         named.extend(
@@ -113,21 +115,13 @@ fn cluster_autoscalers_groups(input: &Input) -> (Vec<String>, bool) {
     (named, discovers)
 }
 
-fn is_enrolled(input: &Input, provider: &Value) -> bool {
+fn is_enrolled(catalog: &Catalog, provider: &Value) -> bool {
     [("MachineDeployment", "machineDeployment"), ("MachinePool", "machinePool")].iter().any(
         |(kind, field)| {
             let key = provider["namespace"].as_str().zip(provider[field].as_str());
             let target =
-                key.and_then(|(namespace, name)| input.find(kind, &Key::new(namespace, name)));
+                key.and_then(|(namespace, name)| catalog.find(kind, &Key::new(namespace, name)));
             target.is_some_and(|it| !it.value()["metadata"]["annotations"][ENROLMENT].is_null())
         },
     )
-}
-
-fn has_karpenters_nodes(input: &Input, terms: &NodeGroupTerms) -> bool {
-    let karpenters =
-        input.pools.iter().filter(|pool| pool.node.labels.get("karpenter.sh/nodepool").is_some());
-    karpenters
-        .into_iter()
-        .any(|pool| terms.selector.as_ref().is_some_and(|it| it.matches(&pool.node.labels)))
 }

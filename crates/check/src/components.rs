@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::input::{Input, Subject, items, words};
+use crate::catalog::{Catalog, Subject, items, words};
 
 pub const API_SERVER: &str = "kube-apiserver";
 pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
@@ -47,9 +47,9 @@ pub fn is_static_pod(subject: &Subject) -> bool {
     subject.kind() == "Pod" && CONTROL_PLANE.iter().any(|(name, _)| *subject.key.name == **name)
 }
 
-pub fn find<'a>(input: &'a Input<'a>) -> Vec<Component<'a>> {
+pub fn find<'a>(catalog: &'a Catalog<'a>) -> Vec<Component<'a>> {
     let mut found = Vec::new();
-    for subject in &input.subjects {
+    for subject in &catalog.subjects {
         let mut add =
             |name, flags, is_partial| found.push(Component { name, subject, flags, is_partial });
         let program = CONTROL_PLANE.iter().find(|(name, _)| subject.key.name.starts_with(name));

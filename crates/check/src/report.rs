@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use crate::input::Subject;
+use crate::catalog::Subject;
 
 macro_rules! rules {
     ($($variant:ident = $id:literal,)*) => {
@@ -24,6 +24,7 @@ macro_rules! rules {
 rules! {
     Invalid = "invalid",
     RemovedApi = "removed-api",
+    IgnoredKey = "ignored-key",
     UtilizationWithoutRequests = "utilization-without-requests",
     ReplicasAndSizeFight = "hpa-and-vpa",
     ScalesOnMemory = "scales-on-memory",
@@ -95,6 +96,11 @@ impl Report {
             consequence: consequence.into(),
             fix: fix.into(),
         });
+    }
+
+    /// `effect` is what does not happen, and `cause` what is wrong with the spec.
+    pub(crate) fn invalid(&mut self, subject: &Subject, effect: &str, cause: &str) {
+        self.find(Rule::Invalid, subject, effect, format!("Mend this: {cause}"));
     }
 
     pub fn skip(&mut self, what: impl Into<String>, why: impl Into<String>) {

@@ -7,7 +7,8 @@ use windlass_core::object::{Key, MEMORY};
 use windlass_core::replicas::{Metric, MetricKind, Target};
 use windlass_core::sizing::{Mode, Resource};
 
-use crate::input::{Input, Runner, Subject, items};
+use crate::catalog::{Subject, items};
+use crate::input::{Input, Runner};
 use crate::{Report, Rule};
 
 /// In percent of the request.
@@ -17,7 +18,6 @@ const ENDLESS_REPLICAS: u32 = 1000;
 
 pub fn check(input: &Input, report: &mut Report) {
     for (subject, scaler) in &input.scalers {
-        let subject = &input.subjects[*subject];
         match scaler {
             Ok(scaler) => check_scaler(input, subject, scaler, report),
             Err(_) if subject.value()["spec"]["maxReplicas"].is_null() => {
@@ -29,25 +29,20 @@ pub fn check(input: &Input, report: &mut Report) {
                     "Set maxReplicas to what you can afford",
                 );
             }
-            Err(cause) => report.find(
-                Rule::Invalid,
-                subject,
-                "It cannot scale anything",
-                format!("Mend this: {cause}"),
-            ),
+            Err(cause) => report.invalid(subject, "It cannot scale anything", cause),
         }
     }
     for sizer in input.sizers.values().flatten() {
-        input
-            .find(sizing::KIND, &sizer.key)
-            .into_iter()
-            .for_each(|it| check_sizer(it, sizer, report));
+        if let Some(subject) = input.catalog.find(sizing::KIND, &sizer.key) {
+            check_sizer(subject, sizer, report);
+        }
     }
 }
 
 fn check_scaler(input: &Input, subject: &Subject, scaler: &Scaler, report: &mut Report) {
     let (kind, namespace) = (&scaler.target.kind, &scaler.key.namespace);
-    let target = input.runner(kind, &Key::new(namespace.clone(), &*scaler.target.name));
+    let target = input.catalog.find(kind, &Key::new(namespace.clone(), &*scaler.target.name));
+    let target = target.and_then(|subject| input.runner(subject));
     if scaler.spec.max_replicas >= ENDLESS_REPLICAS {
         let most = scaler.spec.max_replicas;
         let consequence = format!(
@@ -62,18 +57,19 @@ fn check_scaler(input: &Input, subject: &Subject, scaler: &Scaler, report: &mut 
     }
     for (metric, origin) in scaler.spec.metrics.iter().zip(&scaler.origins) {
         check_metric(subject, metric, origin, report);
-        target
-            .into_iter()
-            .for_each(|target| check_requests(subject, metric, origin, target, report));
+        if let Some(target) = target {
+            check_requests(subject, metric, origin, target, report);
+        }
     }
-    let workload = Key::new(namespace.clone(), format!("{kind}/{}", scaler.target.name));
     // One that Windlass serves leaves such a resource alone.
-    for sizer in input.sizers.get(&workload).into_iter().flatten().filter(|sizer| !sizer.is_ours) {
+    for sizer in
+        input.sizers.get(&scaler.target()).into_iter().flatten().filter(|sizer| !sizer.is_ours)
+    {
         let Some(policy) = sizer.policy.as_ref().ok().filter(|it| it.mode != Mode::Off) else {
             continue;
         };
         let mut yielded = policy.clone();
-        sizer.yield_to(std::slice::from_ref(scaler), &mut yielded);
+        sizer.yield_to([scaler], &mut yielded);
         if yielded != *policy {
             let consequence = format!(
                 "VerticalPodAutoscaler {} changes the requests that this target is a share of, so the two undo each other",
@@ -142,7 +138,7 @@ fn check_requests(
     target: &Runner,
     report: &mut Report,
 ) {
-    let (spec, name) = (&target.spec, &metric.name);
+    let (spec, name) = (&target.template.spec, &metric.name);
     let has = |resources: &windlass_api::wire::Requirements| {
         resources.requests.iter().any(|(of, _)| of == name)
     };
@@ -168,7 +164,7 @@ fn check_requests(
 }
 
 fn check_target(input: &Input, scaler: &Scaler, target: &Runner, report: &mut Report) {
-    let subject = &input.subjects[target.subject];
+    let subject = target.subject;
     let value = subject.value();
     let mut containers = items(&value["spec"]["template"]["spec"]["containers"]);
     if containers.clone().all(|container| container["image"].is_null()) {
@@ -195,14 +191,7 @@ fn check_target(input: &Input, scaler: &Scaler, target: &Runner, report: &mut Re
 fn check_sizer(subject: &Subject, sizer: &Vpa, report: &mut Report) {
     let policy = match &sizer.policy {
         Ok(policy) => policy,
-        Err(cause) => {
-            return report.find(
-                Rule::Invalid,
-                subject,
-                "It cannot size anything",
-                format!("Mend this: {cause}"),
-            );
-        }
+        Err(cause) => return report.invalid(subject, "It cannot size anything", cause),
     };
     let named = policy.containers.iter().map(|(_, rules)| rules);
     let mut all = named.chain(policy.containers.is_empty().then_some(&policy.other_containers));

@@ -1,5 +1,6 @@
 //! Spot and preemptible nodes, and the work that goes on them.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use windlass_core::object::{
@@ -24,18 +25,12 @@ const USUAL_TAINTS: [(&str, &str, &str); 4] = [
 
 pub fn check(input: &Input, report: &mut Report) {
     check_pools(input, report);
-    let runners = input.runners.values().filter(|it| !it.pod.standing.part_of_node);
+    let mut known = HashMap::new();
+    let runners = input.runners().filter(|it| !it.pod.standing.part_of_node);
     for runner in runners.filter(|it| &*it.pod.key.namespace != "kube-system") {
-        let (rules, subject) = (&runner.pod.shape.nodes, &input.subjects[runner.subject]);
-        let required = required_spot_label(rules);
-        let open = input.pools.iter().filter(|pool| rules.selects(&pool.node));
-        let tolerates_gke =
-            rules.tolerations.iter().filter_map(|it| it.key.as_deref()).any(is_gke_spot_key);
-        let mut reachable = open.clone().filter(|pool| rules.blocking_taint(&pool.node).is_none());
-        let is_on_gke_spot = tolerates_gke
-            || required.is_some_and(is_gke_spot_key)
-            || (reachable.clone().next().is_some() && reachable.all(is_gke_spot));
-        if is_on_gke_spot && runner.pod.mooring.grace > GKE_GRACE {
+        let (rules, subject) = (&runner.pod.shape.nodes, runner.subject);
+        let exposure = known.entry(rules).or_insert_with(|| Exposure::of(rules, &input.pools));
+        if exposure.is_on_gke_spot && runner.pod.mooring.grace > GKE_GRACE {
             let grace = runner.pod.mooring.grace.as_secs();
             let consequence = format!(
                 "GKE gives a pod 15 s when it takes a node back, so a shutdown that needs {grace} s is cut short"
@@ -43,21 +38,37 @@ pub fn check(input: &Input, report: &mut Report) {
             let fix = "Set terminationGracePeriodSeconds to 15 or less, and stop within it";
             report.find(Rule::GraceTooLong, subject, consequence, fix);
         }
-        if let Some(label) = required {
-            check_budget(input, runner, report);
-            if let Some(taint) = missing_toleration(rules, label, open) {
-                let consequence = format!(
-                    "It requires {label} and does not tolerate {}, which such nodes carry, so it stays pending",
-                    taint.key
-                );
-                report.find(
-                    Rule::SpotWithoutToleration,
-                    subject,
-                    consequence,
-                    format!("Add a toleration for {}", taint.key),
-                );
-            }
+        let Some(label) = exposure.required else { continue };
+        check_budget(input, runner, report);
+        if let Some(Taint { key, .. }) = &exposure.untolerated {
+            let consequence = format!(
+                "It requires {label} and does not tolerate {key}, which such nodes carry, so it stays pending"
+            );
+            let fix = format!("Add a toleration for {key}");
+            report.find(Rule::SpotWithoutToleration, subject, consequence, fix);
         }
+    }
+}
+
+/// What a pod's rules about nodes mean on spot capacity.
+struct Exposure {
+    is_on_gke_spot: bool,
+    required: Option<&'static str>,
+    untolerated: Option<Taint>,
+}
+
+impl Exposure {
+    fn of(rules: &NodeRules, pools: &[Pool]) -> Self {
+        let required = required_spot_label(rules);
+        let selected = pools.iter().filter(|pool| rules.selects(&pool.node));
+        let mut tolerated = rules.tolerations.iter().filter_map(|it| it.key.as_deref());
+        let mut reachable =
+            selected.clone().filter(|pool| rules.blocking_taint(&pool.node).is_none());
+        let is_on_gke_spot = tolerated.any(is_gke_spot_key)
+            || required.is_some_and(is_gke_spot_key)
+            || (reachable.next().is_some_and(is_gke_spot) && reachable.all(is_gke_spot));
+        let untolerated = required.and_then(|label| missing_toleration(rules, label, selected));
+        Self { is_on_gke_spot, required, untolerated }
     }
 }
 
@@ -78,7 +89,7 @@ fn check_pools(input: &Input, report: &mut Report) {
         if !pool.node.taints.iter().any(|taint| &*taint.key == GPU_TAINT) {
             let consequence = "Its GPU nodes are open to any pod, so cluster DNS can land there and go down with a reclaim";
             let fix = "Taint the pool nvidia.com/gpu=present:NoSchedule. GKE omits that if no standard pool existed first";
-            report.find(Rule::GpuPoolUntainted, &input.subjects[pool.subject], consequence, fix);
+            report.find(Rule::GpuPoolUntainted, pool.subject, consequence, fix);
         }
     }
     let keeps_out = |taint: &Taint| {
@@ -86,7 +97,7 @@ fn check_pools(input: &Input, report: &mut Report) {
             && !SYSTEM_TAINTS.contains(&&*taint.key)
             && !taint.key.starts_with("node.kubernetes.io/")
     };
-    let has_nodes = input.of_kind("Node").next().is_some();
+    let has_nodes = input.catalog.has("Node");
     match spot.first() {
         _ if input.pools.is_empty() => {
             report.skip("node pools", "the input has no Nodes or NodeGroups")
@@ -94,7 +105,7 @@ fn check_pools(input: &Input, report: &mut Report) {
         Some(pool) if steady.iter().all(|it| has_nodes && it.node.taints.iter().any(keeps_out)) => {
             let consequence = "No on-demand node is open to system pods, so one reclaim can take DNS and the autoscalers with it";
             let fix = "Add a small on-demand pool without taints, and taint the spot pools";
-            report.find(Rule::NoOnDemandPool, &input.subjects[pool.subject], consequence, fix);
+            report.find(Rule::NoOnDemandPool, pool.subject, consequence, fix);
         }
         _ => {}
     }
@@ -126,7 +137,7 @@ fn required_spot_label(rules: &NodeRules) -> Option<&'static str> {
 fn missing_toleration<'a>(
     rules: &NodeRules,
     label: &str,
-    pools: impl Iterator<Item = &'a Pool>,
+    pools: impl Iterator<Item = &'a Pool<'a>>,
 ) -> Option<Taint> {
     let mut taints = pools.map(|pool| rules.blocking_taint(&pool.node)).peekable();
     if taints.peek().is_some() {
@@ -142,12 +153,13 @@ fn missing_toleration<'a>(
 }
 
 fn check_budget(input: &Input, runner: &Runner, report: &mut Report) {
-    let budget =
-        input.budget_of(&runner.pod).and_then(|it| input.find("PodDisruptionBudget", &it.key));
+    let budget = input
+        .budget_of(&runner.pod)
+        .and_then(|it| input.catalog.find("PodDisruptionBudget", &it.key));
     if let Some(budget) = budget {
         let consequence = format!(
             "{} runs only on spot nodes, and a reclaim ignores budgets: all of its pods can go at once",
-            input.subjects[runner.subject]
+            runner.subject
         );
         let fix =
             "Prefer spot nodes in place of requiring them, and set windlass.dev/on-demand-minimum";

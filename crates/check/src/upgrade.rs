@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, HashSet};
 use windlass_api::manifest::Document;
 use windlass_core::object::{GroupKind, Key};
 
+use crate::catalog::Subject;
 use crate::components::{
     self, API_SERVER, CONTROL_PLANE, CONTROLLER_MANAGER, Component, KUBELET, SCHEDULER,
 };
-use crate::input::{Input, Subject};
+use crate::input::Input;
 use crate::{Report, Rule};
 
 const ALPHA_GROUPS: &str = "scheduling.k8s.io/v1alpha2";
@@ -61,7 +62,7 @@ pub fn successor_of(document: &Document) -> Option<&'static str> {
 }
 
 pub fn check(input: &Input, report: &mut Report) {
-    for subject in &input.subjects {
+    for subject in &input.catalog.subjects {
         let version = &subject.document.api_version;
         if let Some(successor) = successor_of(subject.document) {
             let consequence =
@@ -74,7 +75,7 @@ pub fn check(input: &Input, report: &mut Report) {
             report.find(Rule::AlphaGroups, subject, consequence, fix);
         }
     }
-    let components = components::find(input);
+    let components = components::find(input.catalog);
     for component in &components {
         check_flags(component, report);
         check_gates(component, &components, report);
@@ -179,14 +180,13 @@ fn check_gates(component: &Component, all: &[Component], report: &mut Report) {
 
 fn check_kubelet_versions(input: &Input, report: &mut Report) {
     let mut old: BTreeMap<u32, Vec<&Subject>> = BTreeMap::new();
-    for node in input.of_kind("Node") {
+    for node in input.catalog.of_kind("Node") {
         let value = node.value();
         let version = value["status"]["nodeInfo"]["kubeletVersion"].as_str();
         let minor = version.and_then(|it| it.split('.').nth(1)?.parse().ok());
-        minor
-            .filter(|minor| *minor < OLDEST_KUBELET)
-            .into_iter()
-            .for_each(|it| old.entry(it).or_default().push(node));
+        if let Some(minor @ ..OLDEST_KUBELET) = minor {
+            old.entry(minor).or_default().push(node);
+        }
     }
     for (minor, nodes) in old {
         let consequence = format!(
@@ -211,6 +211,7 @@ fn check_implicit_gangs(input: &Input, components: &[Component], report: &mut Re
     let is_on =
         components.iter().any(|it| has(it, JOBS) || (!sees_gate && has(it, REMOVED_GATES[0])));
     let compiled = input
+        .catalog
         .of_kind("Workload")
         .filter(|it| it.document.api_version == ALPHA_GROUPS)
         .filter_map(|it| {
@@ -220,9 +221,9 @@ fn check_implicit_gangs(input: &Input, components: &[Component], report: &mut Re
             ))
         });
     let compiled: HashSet<Key> = compiled.collect();
-    for job in input.of_kind("Job") {
+    for job in input.catalog.of_kind("Job") {
         let value = job.value();
-        let (spec, runner) = (&value["spec"], input.runner("Job", &job.key));
+        let (spec, runner) = (&value["spec"], input.runner(job));
         let membership = runner.and_then(|runner| runner.pod.membership.as_ref());
         let is_declared = !spec["scheduling"].is_null()
             || !spec["template"]["spec"]["schedulingGroup"].is_null()

@@ -8,7 +8,8 @@ use serde_json::Value;
 use windlass_api::crd::scaler::Via;
 use windlass_api::import::adapter;
 
-use crate::input::{Input, Subject, items};
+use crate::catalog::{Subject, items};
+use crate::input::Input;
 use crate::{Report, Rule};
 
 /// Of current and earlier releases, without the prefix `vllm:`.
@@ -34,7 +35,7 @@ static MATCHER: LazyLock<Regex> =
 
 pub fn check(input: &Input, report: &mut Report) {
     let (mut queries, mut defined) = (Vec::new(), BTreeSet::new());
-    for subject in &input.subjects {
+    for subject in &input.catalog.subjects {
         let rules = adapter::configurations(subject.document).into_iter();
         let rules = rules.filter_map(|text| serde_saphyr::from_str::<Value>(&text).ok());
         let own =
@@ -50,7 +51,7 @@ pub fn check(input: &Input, report: &mut Report) {
         }
     }
     for (subject, scaler) in
-        input.scalers.iter().filter_map(|(at, it)| Some((&input.subjects[*at], it.as_ref().ok()?)))
+        input.scalers.iter().filter_map(|(subject, it)| Some((*subject, it.as_ref().ok()?)))
     {
         for (metric, origin) in scaler.spec.metrics.iter().zip(&scaler.origins) {
             match &origin.via {

@@ -157,7 +157,8 @@ pub fn prospects(
     objects: Vec<Object>,
     now: Time,
 ) -> (Vec<windlass_core::GangSummary>, Vec<(Key, Wait)>) {
-    let mut engine = Driver::new(objects, now).engine;
+    // No action is carried out, so nothing needs to be stored.
+    let mut engine = Driver::storing(objects, now, |_| false).engine;
     (engine.gang_summaries(), engine.hopeless_gangs())
 }
 
@@ -173,24 +174,29 @@ struct Driver {
 
 impl Driver {
     fn new(objects: Vec<Object>, now: Time) -> Self {
+        Self::storing(objects, now, |object| match object {
+            Object::Pod(pod) => pod.node.is_none() || pod.shape.claims.is_some(),
+            _ => true,
+        })
+    }
+
+    fn storing(objects: Vec<Object>, now: Time, is_stored: fn(&Object) -> bool) -> Self {
         let engine = Engine::new(Settings { announce_bindings: false, ..Settings::default() });
         let (stored, placed, evicted) = Default::default();
         let providers = Providers::of(&objects);
         let mut driver = Self { engine, now, stored, placed, evicted, providers };
-        driver.load(objects);
+        driver.load(objects, is_stored);
         driver
     }
 
     /// As lists, the way that `run` starts.
-    fn load(&mut self, objects: Vec<Object>) {
+    fn load(&mut self, objects: Vec<Object>, is_stored: fn(&Object) -> bool) {
         let kinds = || windlass_api::KINDS.iter().map(|info| info.kind);
         kinds().for_each(|kind| self.tell(Event::ListStarted(kind)));
         for object in objects {
-            match &object {
-                Object::Pod(pod) if pod.node.is_some() && pod.shape.claims.is_none() => {
-                    self.tell(Event::Applied(object))
-                }
-                _ => self.apply(object),
+            match is_stored(&object) {
+                true => self.apply(object),
+                false => self.tell(Event::Applied(object)),
             }
         }
         kinds().for_each(|kind| self.tell(Event::ListFinished(kind)));

@@ -62,12 +62,15 @@ fn input_that_cannot_be_read_is_no_clean_result() {
 }
 
 #[test]
-fn our_own_examples_have_no_findings() {
+fn our_own_examples_have_no_findings_but_the_one_that_is_meant_to() {
+    let run = windlass(&["check", "examples/mistakes.yaml"], "");
+    assert!(run.stdout.ends_with("\n4 findings.\n"), "{}", run.stdout);
     let listed = |folder: &str| {
         let entries = std::fs::read_dir(format!("{}/../../{folder}", env!("CARGO_MANIFEST_DIR")));
         entries.into_iter().flatten().map(|entry| entry.unwrap().path())
     };
-    let examples = listed("examples").filter(|path| !path.ends_with("worked"));
+    let examples =
+        listed("examples").filter(|it| !it.ends_with("worked") && !it.ends_with("mistakes.yaml"));
     for path in
         examples.chain(listed("examples/worked")).chain(listed("deploy").filter(|it| it.is_file()))
     {

@@ -180,3 +180,18 @@ scheduler: {extraArgs: [{name: feature-gates, value: "CompositePodGroup=true"}]}
 apiVersion: kubelet.config.k8s.io/v1beta1 # finds kubelet-roll
 kind: KubeletConfiguration
 featureGates: {}
+---
+apiVersion: v1 # finds ignored-key
+kind: Pod
+metadata: {name: misspelt, annotations: {windlass.dev/topologykey: rack}}
+spec: {containers: [{name: a}]}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: keys-everywhere, annotations: {windlass.dev/movable: "true"}, labels: {windlass.dev/queue: a}}
+spec:
+  replicas: 2000000
+  selector: {matchLabels: {app: keys}}
+  template:
+    metadata: {labels: {app: keys}, annotations: {windlass.dev/movable: "true", windlass.dev/queue: a}}
+    spec: {containers: [{name: a}]}
