@@ -1,7 +1,7 @@
 //! The `windlass` command.
 
 mod commands;
-pub mod output;
+mod output;
 mod serve;
 
 use std::io::{self, IsTerminal};
@@ -15,7 +15,7 @@ use windlass_controller::Connection;
 /// Bad usage or input, as clap also has it. Status 1 is kept for findings.
 const FAILED: u8 = 2;
 
-/// Schedules GPU work on Kubernetes
+/// Schedules and autoscales GPU work on Kubernetes
 #[derive(Parser)]
 #[command(name = "windlass", version)]
 struct Cli {
@@ -38,6 +38,9 @@ pub struct Global {
     /// The namespace of manifests that name none; for a live cluster, the one to show
     #[arg(short, long, global = true, value_name = "NAME")]
     pub namespace: Option<String>,
+    /// The default for a live cluster. It is accepted because kubectl needs it
+    #[arg(short = 'A', long, global = true, hide = true, conflicts_with = "namespace")]
+    all_namespaces: bool,
     /// How to print the result
     #[arg(short, long, global = true, value_name = "FORMAT", default_value = "table")]
     pub output: output::Format,
@@ -78,7 +81,7 @@ fn main() -> ExitCode {
             LogFormat::Json if tracing::enabled!(tracing::Level::ERROR) => {
                 tracing::error!("{error:#}")
             }
-            _ => output::note(format_args!("error: {error:#}")),
+            _ => format!("error: {error:#}").lines().for_each(output::note),
         }
         ExitCode::from(FAILED)
     })

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
+use std::iter::{once, repeat};
 
 use anyhow::Context;
 use serde::Serialize;
@@ -34,20 +35,21 @@ pub fn print<T: Serialize>(
 /// Writes rows in aligned columns, or nothing if there are none.
 pub fn table<const N: usize>(
     out: &mut dyn Write,
-    header: [&str; N],
-    rows: &[[&str; N]],
+    header: [impl AsRef<str>; N],
+    rows: impl IntoIterator<Item = [impl AsRef<str>; N]>,
 ) -> io::Result<()> {
+    let rows: Vec<_> = rows.into_iter().collect();
     if rows.is_empty() {
         return Ok(());
     }
-    let lines = || std::iter::once(&header).chain(rows);
-    let widths: [usize; N] =
-        std::array::from_fn(|column| lines().map(|row| row[column].len()).max().unwrap_or(0));
+    let header = header.each_ref().map(AsRef::as_ref);
+    let lines = || once(header).chain(rows.iter().map(|row| row.each_ref().map(AsRef::as_ref)));
+    let width = |column: usize| lines().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
     for row in lines() {
         let mut line = String::new();
         for (cell, width) in row.iter().zip(widths) {
-            line.extend(harmless(cell));
-            line.extend(std::iter::repeat_n(' ', width + 3 - cell.chars().count()));
+            line.extend(harmless(cell).chain(repeat(' ')).take(width + 3));
         }
         writeln!(out, "{}", line.trim_end())?;
     }
@@ -63,9 +65,13 @@ fn harmless(text: &str) -> impl Iterator<Item = char> {
     text.chars().map(|c| if c.is_control() { '\u{fffd}' } else { c })
 }
 
-/// Writes a line to standard error. Unlike `eprintln!`, it survives a closed pipe.
-pub fn note(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{line}");
+/// Writes to standard error. Unlike `eprintln!`, it survives a closed pipe.
+pub fn note(text: &str) {
+    let _ = line(&mut io::stderr(), text);
+}
+
+pub fn warn(text: impl Display) {
+    text.to_string().lines().for_each(|line| note(&format!("warning: {line}")));
 }
 
 /// Prints objects for `kubectl apply`: as YAML documents or, in JSON, as a List.

@@ -1,18 +1,20 @@
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::builder::PossibleValuesParser;
-use windlass_api::manifest;
 use windlass_check::{Finding, Report, Rule};
 
+use super::input;
 use crate::{Global, output};
 
 #[derive(clap::Args)]
+#[command(mut_arg("paths", |arg| arg.help(
+    "Files or folders of manifests and component configuration, or - for standard input \
+     [default: the live cluster]"
+)))]
 pub struct Args {
-    /// Files or folders of manifests and component configuration, or - for standard input [default: the live cluster]
-    #[arg(value_name = "PATH")]
-    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    paths: input::Paths,
     /// Leave out the findings with these ids
     #[arg(long, value_name = "ID", value_delimiter = ',', hide_possible_values = true)]
     #[arg(value_parser = PossibleValuesParser::new(Rule::IDS))]
@@ -20,10 +22,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
-    let mut report = match args.paths.is_empty() {
-        true => check_cluster(global)?,
-        false => {
-            let documents = manifest::read_documents(&args.paths)?;
+    let mut report = match &args.paths.into_vec()[..] {
+        [] => check_cluster(global)?,
+        paths => {
+            let documents = input::documents(paths)?;
             // Silence about nothing must not pass for a clean result.
             anyhow::ensure!(!documents.is_empty(), "the input has no objects");
             windlass_check::check(&documents, global.namespace.as_deref())?
@@ -36,7 +38,7 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
 
 fn check_cluster(global: &Global) -> anyhow::Result<Report> {
     let (documents, forbidden) =
-        super::block_on(windlass_controller::read_documents(&global.connection()))??;
+        input::live(windlass_controller::read_documents(&global.connection()))?;
     let mut report = windlass_check::check(&documents, None)?;
     forbidden.into_iter().for_each(|what| report.skip(what, "reading them is forbidden"));
     report

@@ -74,7 +74,7 @@ fn tables(out: &mut dyn Write, report: &Report, is_dry_run: bool) -> io::Result<
         report.removed.iter().partition(|it| it.resource == "pods");
     let marks =
         others.iter().flat_map(|it| it.marks.iter().map(|mark| [it.resource, &it.name, mark]));
-    output::table(out, ["FROM", "NAME", &verb.to_uppercase()], &marks.collect::<Vec<_>>())?;
+    output::table(out, ["FROM", "NAME", &verb.to_uppercase()], marks)?;
     writeln!(out, "{verb} our annotations from {} pods.\n", pods.len())?;
     let cells = |it: &Billed| {
         [
@@ -84,10 +84,9 @@ fn tables(out: &mut dyn Write, report: &Report, is_dry_run: bool) -> io::Result<
             it.nodes.join(","),
         ]
     };
-    let rows: Vec<_> = report.billed.iter().map(cells).collect();
-    let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(String::as_str)).collect();
-    output::table(out, ["STILL BILLED", "MACHINES", "PER HOUR", "NODES"], &rows)?;
-    match rows.is_empty() {
+    let rows = report.billed.iter().map(cells);
+    output::table(out, ["STILL BILLED", "MACHINES", "PER HOUR", "NODES"], rows)?;
+    match report.billed.is_empty() {
         true => writeln!(out, "No node group has machines."),
         false => writeln!(
             out,

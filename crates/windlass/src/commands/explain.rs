@@ -1,10 +1,10 @@
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
+use windlass_sim::plan::Query;
 use windlass_sim::plan::explain::{Explanation, State, explain};
-use windlass_sim::plan::{Placement, Query};
 
+use super::{input, plan};
 use crate::{Global, output};
 
 #[derive(clap::Args)]
@@ -12,15 +12,20 @@ pub struct Args {
     /// A pod, gang or workload: NAME, KIND/NAME such as pod/a-0 or job/a, or NAMESPACE/NAME
     #[arg(value_name = "POD-or-GANG")]
     subject: String,
-    /// Files or folders of manifests, or - for standard input [default: the live cluster]
-    #[arg(value_name = "PATH")]
-    paths: Vec<PathBuf>,
     #[command(flatten)]
-    view: super::input::View,
+    paths: input::Paths,
+    #[command(flatten)]
+    view: input::View,
 }
 
 pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
-    let (objects, now, _) = args.view.read(&args.paths, global)?;
+    let subject = std::path::Path::new(&args.subject);
+    anyhow::ensure!(
+        !(input::looks_like_a_manifest(subject) && subject.exists()),
+        "name what to explain before the paths, as in: windlass explain job/NAME {}",
+        args.subject
+    );
+    let (objects, now, _) = args.view.read(&args.paths.into_vec(), global)?;
     let query = Query { text: &args.subject, namespace: global.namespace.as_deref() };
     let explanation = explain(objects, now, query)?;
     output::print(global.output, &explanation, |out| describe(out, &explanation))?;
@@ -53,15 +58,10 @@ fn describe(out: &mut dyn Write, it: &Explanation) -> io::Result<()> {
         output::line(out, &format!("{reason}: {message}"))?;
     }
     writeln!(out)?;
-    let remedies: Vec<_> = it.remedies.iter().map(|remedy| [&*remedy.message]).collect();
-    output::table(out, ["TRIED ON THE MODEL, ONE CHANGE AT A TIME"], &remedies)?;
-    super::plan::purchase_table(out, &it.purchases)?;
-    output::table(out, ["RUNNING", "ON NODE"], &rows(&it.running))?;
-    output::table(out, ["PLACE", "ON NODE"], &rows(&it.placements))?;
-    let evictions: Vec<_> = it.evictions.iter().map(|it| [&*it.pod, &it.beneficiary]).collect();
-    output::table(out, ["EVICT", "FOR"], &evictions)
-}
-
-fn rows(placements: &[Placement]) -> Vec<[&str; 2]> {
-    placements.iter().map(|it| [&*it.pod, &it.node]).collect()
+    let remedies = it.remedies.iter().map(|remedy| [&remedy.message]);
+    output::table(out, ["TRIED ON THE MODEL, ONE CHANGE AT A TIME"], remedies)?;
+    plan::purchase_table(out, &it.purchases)?;
+    plan::placement_table(out, "RUNNING", &it.running)?;
+    plan::placement_table(out, "PLACE", &it.placements)?;
+    plan::eviction_table(out, &it.evictions)
 }

@@ -25,7 +25,7 @@ use crate::Global;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Schedule pods on a live cluster
+    /// Schedule pods and scale replicas, pod sizes and nodes on a live cluster
     Run(Box<run::Args>),
     /// Show what would be scheduled now, for manifests or the live cluster, and write nothing
     Plan(plan::Args),
@@ -33,13 +33,13 @@ pub enum Command {
     Simulate(simulate::Args),
     /// Say why a pod or gang waits, and which changes would let it start
     Explain(explain::Args),
-    /// Show queues, gangs and device pools, or the devices that a pod holds
+    /// Show queues, gangs, scalers, node groups and device pools, or the devices of a pod
     Status(status::Args),
     /// Find autoscaling and scheduling mistakes, and what breaks on upgrade to Kubernetes 1.37
     Check(check::Args),
     /// Print the live cluster as redacted manifests, for plan and simulate
     Snapshot,
-    /// Print our Queues from Kueue's, Volcano's or KAI's, and v1alpha2 groups for Kubernetes 1.37
+    /// Convert HPAs, VPAs, the queues of Kueue, Volcano and KAI, and v1alpha2 PodGroups
     Import(import::Args),
     /// Run on a cloud's node, and write its reclaim notice on its Node
     NodeAgent(node_agent::Args),

@@ -34,7 +34,7 @@ pub struct Row {
 pub fn of_cluster(global: &Global) -> anyhow::Result<Vec<Row>> {
     let connection = global.connection();
     let read = super::block_on(windlass_controller::read_sources(&connection, &[&SCALERS]))?;
-    let documents = read.inspect_err(|it| output::note(format_args!("warning: {it}")));
+    let documents = read.inspect_err(|it| output::warn(it));
     let mut rows = Vec::new();
     for document in documents.unwrap_or_default() {
         match document.decode::<WorkloadScaler>() {
@@ -47,9 +47,7 @@ pub fn of_cluster(global: &Global) -> anyhow::Result<Vec<Row>> {
                 let bounds = [spec.min_replicas.unwrap_or(1), spec.max_replicas];
                 rows.push(Row::new(&metadata.key(), &spec.scale_target_ref, bounds, &status));
             }
-            Err(error) => {
-                output::note(format_args!("warning: a {KIND} is left out: {}", error.cause))
-            }
+            Err(error) => output::warn(format_args!("a {KIND} is left out: {}", error.cause)),
         }
     }
     Ok(rows)
@@ -69,7 +67,7 @@ impl Row {
         [minimum, maximum]: [u32; 2],
         status: &ScalerStatus,
     ) -> Self {
-        let limit = status.condition(LIMITED).filter(|it| it.status == "True");
+        let limit = status.condition(LIMITED).filter(|it| it.holds());
         let condition = status.problem().or(limit).or(status.condition(ACTIVE));
         Self {
             name: key.to_string(),

@@ -12,6 +12,7 @@ use windlass_api::{Translator, manifest};
 use windlass_sim::summary::{NodeGroup, Summary};
 use windlass_sim::{BUILT_IN, Results, Scheduler, Script, simulate};
 
+use super::input;
 use crate::{Global, output};
 
 /// A shorter run shows no progress bar.
@@ -19,10 +20,12 @@ const LONG_RUN: Duration = Duration::from_secs(1);
 const MOST_PENDING_SHOWN: usize = 5;
 
 #[derive(clap::Args)]
+#[command(mut_arg("paths", |arg| arg.help(
+    "Manifests, with at most one Scenario: files, folders or `-` [default: a built-in day]"
+)))]
 pub struct Args {
-    /// Manifests, with at most one Scenario: files, folders or `-` [default: a built-in day]
-    #[arg(value_name = "PATH")]
-    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    paths: input::Paths,
     /// Also run the same input under models of another stack
     #[arg(long, value_name = "STACK")]
     compare: Option<Stack>,
@@ -68,13 +71,12 @@ pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
     let translator = Translator::new(&args.scheduler_name).with_peers(args.peers.into());
     let options =
         manifest::Options { namespace: global.namespace.clone(), translator: translator.clone() };
-    let mut manifests = match &args.paths[..] {
+    let manifests = match &args.paths.into_vec()[..] {
         [] => manifest::read_text("the built-in scenario", BUILT_IN, &options)?,
-        paths => manifest::read(paths, &options)?,
+        paths => input::manifests(paths, &options, &["Scenario"])?,
     };
-    super::plan::note_assumptions(&mut manifests, &["Scenario"]);
     let script = Script::new(manifests, translator, args.seed)?;
-    script.notes.iter().for_each(|note| output::note(format_args!("warning: {note}")));
+    script.notes.iter().for_each(output::warn);
     let mut schedulers = vec![args.only.unwrap_or(Scheduler::Windlass)];
     schedulers.extend(args.compare.into_iter().flat_map(|stack| match stack {
         Stack::Stock => Scheduler::STOCK_MODELS,
@@ -105,8 +107,9 @@ fn simulate_with_progress(script: &Script, schedulers: &[Scheduler]) -> anyhow::
 }
 
 fn table(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
-    let title = summary.scenario.replace(char::is_control, " ");
-    writeln!(out, "{title}: {} simulated, seed {}\n", summary.length(), summary.seed)?;
+    let Summary { scenario, seed, .. } = summary;
+    output::line(out, &format!("{scenario}: {} simulated, seed {seed}", summary.length()))?;
+    writeln!(out)?;
     let header = ("", summary.runs.iter().map(|run| run.scheduler.title().to_owned()).collect());
     let rows: Vec<(&str, Vec<String>)> = std::iter::once(header).chain(summary.rows()).collect();
     let labels = rows.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
@@ -118,12 +121,11 @@ fn table(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
         }
         writeln!(out)?;
     }
-    let groups: Vec<_> = summary.runs[0].node_groups.iter().map(NodeGroup::cells).collect();
+    let groups = &summary.runs[0].node_groups;
     if !groups.is_empty() {
         writeln!(out)?;
         let header = NodeGroup::COLUMNS.map(str::to_uppercase);
-        let rows: Vec<_> = groups.iter().map(|row| row.each_ref().map(String::as_str)).collect();
-        output::table(out, header.each_ref().map(String::as_str), &rows)?;
+        output::table(out, header, groups.iter().map(NodeGroup::cells))?;
     }
     let pending = &summary.final_state.pending;
     if pending.is_empty() {
@@ -131,5 +133,5 @@ fn table(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
     }
     writeln!(out, "\nPods still waiting at the end: {}", pending.len())?;
     let shown = pending.iter().take(MOST_PENDING_SHOWN).map(|pod| [&*pod.pod, &*pod.message]);
-    output::table(out, ["POD", "MESSAGE"], &shown.collect::<Vec<_>>())
+    output::table(out, ["POD", "MESSAGE"], shown)
 }

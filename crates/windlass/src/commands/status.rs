@@ -1,12 +1,13 @@
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
+use anyhow::anyhow;
 use windlass_sim::plan::Query;
 use windlass_sim::plan::holdings::{Holdings, holdings};
 use windlass_sim::plan::status::{Gang, NodeGroup, Pool, Queue, Status, status};
 
-use super::scalers;
+use super::{input, scalers};
 use crate::{Global, output};
 
 pub(super) const NONE: &str = "-";
@@ -15,48 +16,52 @@ pub(super) const NONE: &str = "-";
 #[command(
     override_usage = "windlass status [OPTIONS] [queues|gangs|nodegroups|pools|scalers|POD] [PATH]..."
 )]
+#[command(mut_arg("paths", |arg| arg.value_name("ARG").help(
+    "First, optionally, a section (queues, gangs, nodegroups, pools, scalers, or several with \
+     commas) or a pod (NAME, pod/NAME or pod/NAMESPACE/NAME). Then files or folders of manifests, \
+     or - for standard input [default: the live cluster]"
+)))]
 pub struct Args {
-    /// First, optionally, a section (queues, gangs, nodegroups, pools, scalers, or several with commas) or a pod (NAME,
-    /// pod/NAME or pod/NAMESPACE/NAME). Then files or folders of manifests, or - for standard
-    /// input [default: the live cluster]
-    #[arg(value_name = "ARG")]
-    words: Vec<PathBuf>,
     #[command(flatten)]
-    view: super::input::View,
+    paths: input::Paths,
+    #[command(flatten)]
+    view: input::View,
 }
 
-enum Topic<'a> {
-    Sections(Vec<&'a str>),
-    Pod(&'a str),
+const SECTIONS: [&str; 5] = ["queues", "gangs", "nodegroups", "pools", "scalers"];
+
+enum Topic {
+    Sections(Vec<&'static str>),
+    Pod(String),
 }
 
-impl<'a> Topic<'a> {
-    const SECTIONS: [&'static str; 5] = ["queues", "gangs", "nodegroups", "pools", "scalers"];
-
+impl Topic {
     /// `None` for a path, also a mistyped one.
-    fn of(word: &'a Path) -> Option<Self> {
+    fn of(word: &Path) -> Option<Self> {
         let text = word.to_str()?;
-        let is_manifest =
-            word.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json");
-        if text.split(',').all(|part| Self::SECTIONS.contains(&part)) {
-            Some(Self::Sections(text.split(',').collect()))
-        } else if text == "-" || is_manifest || word.exists() {
+        let section = |part| SECTIONS.into_iter().find(|section| *section == part);
+        if let Some(sections) = text.split(',').map(section).collect() {
+            Some(Self::Sections(sections))
+        } else if text == "-" || input::looks_like_a_manifest(word) || word.exists() {
             None
         } else {
             let kind = text.split_once('/').map(|(kind, _)| kind);
-            kind.is_none_or(|kind| matches!(kind, "pod" | "pods" | "po")).then_some(Self::Pod(text))
+            let is_pod = kind.is_none_or(|kind| matches!(kind, "pod" | "pods" | "po"));
+            is_pod.then(|| Self::Pod(text.into()))
         }
     }
 }
 
-pub fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
-    let topic = args.words.first().and_then(|word| Topic::of(word));
-    let paths = &args.words[usize::from(topic.is_some())..];
+pub fn run(mut args: Args, global: &Global) -> anyhow::Result<ExitCode> {
+    let topic = args.paths.take_first(Topic::of);
+    let paths = &args.paths.into_vec();
     let (objects, now, declared) = args.view.read(paths, global)?;
     let namespace = global.namespace.as_deref();
-    match topic.unwrap_or(Topic::Sections(Topic::SECTIONS.into())) {
+    match topic.unwrap_or(Topic::Sections(SECTIONS.into())) {
         Topic::Pod(text) => {
-            let holdings = holdings(objects, now, Query { text, namespace })?;
+            let holdings = holdings(objects, now, Query { text: &text, namespace });
+            let holdings = holdings
+                .map_err(|error| anyhow!("{error}; the sections are {}", SECTIONS.join(", ")))?;
             output::print(global.output, &holdings, |out| devices(out, &holdings))?;
         }
         Topic::Sections(sections) => {
@@ -137,9 +142,8 @@ fn tables(out: &mut dyn Write, Shown { status, scalers }: &Shown) -> io::Result<
             ["DRIVER", "POOL", "TOTAL", "ALLOCATED", "FREE", "TAINTED", "UNHEALTHY", "STATE"];
         section(out, header, pools.iter().map(pool_row), "No device pools.")?;
     }
-    let rows: Vec<_> =
-        status.quarantined.iter().flatten().map(|it| [&*it.device, &it.node]).collect();
-    output::table(out, ["QUARANTINED", "RECORDED ON NODE"], &rows)
+    let rows = status.quarantined.iter().flatten().map(|it| [&it.device, &it.node]);
+    output::table(out, ["QUARANTINED", "RECORDED ON NODE"], rows)
 }
 
 fn section<const N: usize>(
@@ -148,12 +152,11 @@ fn section<const N: usize>(
     rows: impl Iterator<Item = [String; N]>,
     if_empty: &str,
 ) -> io::Result<()> {
-    let rows: Vec<_> = rows.collect();
-    if rows.is_empty() {
-        return writeln!(out, "{if_empty}\n");
+    let mut rows = rows.peekable();
+    match rows.peek() {
+        None => writeln!(out, "{if_empty}\n"),
+        Some(_) => output::table(out, header, rows),
     }
-    let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(String::as_str)).collect();
-    output::table(out, header, &rows)
 }
 
 /// One for each resource. Only the first names the queue.
