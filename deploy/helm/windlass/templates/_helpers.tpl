@@ -16,6 +16,7 @@ app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
 {{- end }}
 
 {{- define "windlass.container" -}}
+{{- if regexMatch ":[^/]*$" .Values.image.repository }}{{ fail "image.repository has a tag; put that in image.tag" }}{{ end -}}
 image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
