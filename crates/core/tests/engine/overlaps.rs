@@ -219,6 +219,7 @@ fn a_late_allocation_of_a_device_in_use_is_given_back_and_no_pod_is_removed() {
     world.run_for(0);
     assert!(!is_allocated(&world));
     world.run_for(A_WHILE);
+    assert_eq!(warnings(&world), [("urgent", "DeviceAllocatedTwice")]);
     assert!(world.evicted().is_empty());
 }
 

@@ -5,12 +5,13 @@ use super::actions::stored;
 use super::*;
 
 const FORCED: [Eviction; 3] = [Eviction::Preemption, Eviction::Reclaim, Eviction::Interruption];
-const VOLUNTARY: [Eviction; 7] = [
+const VOLUNTARY: [Eviction; 8] = [
     Eviction::Move,
     Eviction::Release,
     Eviction::Drain,
     Eviction::Resize,
     Eviction::Unhealthy,
+    Eviction::Overlap,
     Eviction::Consolidation,
     Eviction::Evacuation,
 ];
