@@ -23,6 +23,8 @@ const LEARNING: f64 = 120.0;
 const RECOVERY: f64 = 3600.0;
 /// After a replica turns ready, queues take about this long to show its effect.
 const SETTLING: Duration = Duration::from_secs(60);
+/// And the smoothed growth of the queue takes this long to begin to.
+const FIRST_BATCHES: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Capacity {
@@ -41,6 +43,8 @@ pub(super) struct Capacity {
 struct Fleet {
     servers: f64,
     running: f64,
+    /// The part of that on servers that have only just turned ready.
+    on_newcomers: f64,
     queued: f64,
     throughput: f64,
     busiest: f64,
@@ -57,7 +61,8 @@ impl Fleet {
         let mut fleet = Self::default();
         let is_count = |count: f64| (0.0..1e9).contains(&count);
         for pod in seen.pods.iter().filter(|pod| !pod.is_gone()) {
-            fleet.is_settling |= is_settling(pod, seen.now);
+            fleet.is_settling |=
+                pod.is_starting(seen.now) || is_newer_than(SETTLING, pod, seen.now);
             let usable = pod
                 .serving
                 .filter(|it| seen.is_fresh(it.at) && is_count(it.running) && is_count(it.queued));
@@ -67,6 +72,9 @@ impl Fleet {
             };
             fleet.servers += 1.0;
             fleet.running += server.running;
+            if is_newer_than(FIRST_BATCHES, pod, seen.now) {
+                fleet.on_newcomers += server.running;
+            }
             fleet.queued += server.queued;
             fleet.throughput += server.throughput.filter(|it| is_count(*it)).unwrap_or(0.0);
             fleet.busiest = fleet.busiest.max(server.running);
@@ -82,8 +90,8 @@ impl Fleet {
     }
 }
 
-fn is_settling(pod: &Replica, now: Time) -> bool {
-    pod.is_starting(now) || pod.readiness.is_some_and(|it| it.ready && now < it.since + SETTLING)
+fn is_newer_than(age: Duration, pod: &Replica, now: Time) -> bool {
+    pod.readiness.is_some_and(|it| it.ready && now < it.since + age)
 }
 
 /// The weight of a sample that stands for `seconds` in a moving mean over `span`.
@@ -92,11 +100,6 @@ fn weight(seconds: f64, span: f64) -> f64 {
 }
 
 impl Capacity {
-    /// The requests that a replica is given to run at once, if any have been seen.
-    pub fn per_replica(&self) -> Option<f64> {
-        (self.most > 0.0).then(|| self.unit())
-    }
-
     pub fn measure(
         &mut self,
         settings: &Inference,
@@ -111,12 +114,15 @@ impl Capacity {
                 MetricProblem::NoSamples
             });
         }
-        let (last, running, queued) = self.smooth.unwrap_or((seen.now, fleet.running, 0.0));
+        let mostly_queue = 2.0 * fleet.full.0 > fleet.servers;
+        // What newcomers take off the queue is no new demand, though it runs before the queue falls.
+        let arrived = fleet.running - if mostly_queue { fleet.on_newcomers } else { 0.0 };
+        let (last, running, queued) = self.smooth.unwrap_or((seen.now, arrived, fleet.queued));
         let seconds = seen.now.since(last).min(SETTLING).as_secs_f64();
         let smoothing = weight(seconds, SMOOTHING);
         // For a steady rise this is its slope at any cadence.
         let growth = (fleet.queued - queued) * smoothing / seconds.max(1e-3);
-        let running = running + smoothing * (fleet.running - running);
+        let running = running + smoothing * (arrived - running);
         let queued = queued + smoothing * (fleet.queued - queued);
         self.smooth = Some((seen.now, running, queued));
 
@@ -124,14 +130,12 @@ impl Capacity {
         self.learn(&fleet, slowness, seconds);
 
         // A step counts at once, as far as it stands out from the noise of random arrivals.
-        let running = running.max(fleet.running - 3.0 * fleet.running.sqrt());
+        let running = running.max(arrived - 3.0 * arrived.sqrt());
         let running = if running < IDLE { 0.0 } else { running };
         let (arriving, backlog) = waiting(&fleet, growth, lead);
         let unit = self.unit();
         let mut replicas = (running + arriving + backlog) / unit;
-        let is_strained =
-            2.0 * fleet.full.0 > fleet.servers || self.is_slow_from_load(&fleet, slowness);
-        if is_strained {
+        if mostly_queue || self.is_slow_from_load(&fleet, slowness) {
             replicas = replicas.max(seen.replicas.into());
         }
         let demand = Some(Demand { replicas: (running + arriving) / unit, unit });

@@ -50,11 +50,6 @@ impl Scaler {
         self.learned.startups.lead()
     }
 
-    /// The requests that a model server is given to run at once, if that has been learned.
-    pub fn requests_per_replica(&self) -> Option<f64> {
-        self.learned.capacity.per_replica()
-    }
-
     /// To be called once a decision has been written. Gives the `ScaledToZero` condition.
     pub fn scaled(&mut self, now: Time, from: u32, to: u32) -> Condition {
         self.history.scaled(now, from, to);

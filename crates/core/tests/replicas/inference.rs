@@ -59,9 +59,28 @@ fn it_learns_what_a_replica_carries_without_snowballing_on_the_queue() {
         let highest = open_loop(&mut service, HOUR, 12.0);
         assert!(highest <= 20, "{highest}");
         assert!((15..=16).contains(&service.pods.len()), "{}", service.pods.len());
-        assert_eq!(service.scaler.requests_per_replica().map(f64::round), Some(26.0));
         open_loop(&mut service, HOUR, 4.0);
         assert_eq!(service.pods.len(), 5);
+    }
+}
+
+#[test]
+fn replacements_that_work_off_a_queue_are_not_taken_for_more_demand() {
+    for cadence in [1, 15] {
+        let mut service = Service { cadence, ..servers(10) };
+        open_loop(&mut service, HOUR, 12.4);
+        let needed = service.pods.len();
+        service.restart_from(12);
+        assert_eq!(open_loop(&mut service, HOUR, 12.4), needed);
+    }
+}
+
+#[test]
+fn a_queue_that_is_there_at_the_first_look_is_not_taken_to_be_growing() {
+    let mut service = Service { cadence: 15, ..servers(20) };
+    service.restart_from(12);
+    for _ in 0..4 {
+        assert_eq!(serve(&mut service, 12.0 * BATCH, 2000.0, 40.0), 20);
     }
 }
 

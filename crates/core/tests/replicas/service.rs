@@ -101,6 +101,23 @@ impl Service {
         Ok(Reading::PerPod((0..self.pods.len()).map(reading).collect()))
     }
 
+    fn loading(&self) -> Replica {
+        let now = self.now();
+        Replica {
+            phase: Phase::Running,
+            created: now,
+            started: Some(now),
+            readiness: Some(Readiness { ready: false, since: now }),
+            ..Replica::default()
+        }
+    }
+
+    /// Replaces the pods from this index on.
+    pub fn restart_from(&mut self, index: usize) {
+        let loading = self.loading();
+        self.pods[index..].fill(loading);
+    }
+
     /// Steps the scaler, carries out its decision and moves on. Gives the count.
     pub fn step(&mut self, readings: Readings) -> usize {
         let (now, replicas) = (self.now(), self.pods.len() as u32);
@@ -116,13 +133,7 @@ impl Service {
         if self.decision.replicas != replicas {
             self.scaler.scaled(now, replicas, self.decision.replicas);
         }
-        let loading = Replica {
-            phase: Phase::Running,
-            created: now,
-            started: Some(now),
-            readiness: Some(Readiness { ready: false, since: now }),
-            ..Replica::default()
-        };
+        let loading = self.loading();
         self.pods.resize(self.decision.replicas as usize, loading);
         self.seconds += self.cadence;
         let now = self.now();
