@@ -19,6 +19,7 @@ mod mirror;
 mod monitor;
 mod node_agent;
 mod nodes;
+mod parting;
 mod permissions;
 mod pod_index;
 mod read;

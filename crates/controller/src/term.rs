@@ -18,6 +18,7 @@ use crate::context::Context;
 use crate::discovery::{Discovery, Served};
 use crate::engine_thread::{self, Input, Output};
 use crate::fence::Fence;
+use crate::parting::Parting;
 use crate::pod_index::PodIndex;
 use crate::server::Server;
 use crate::watch::Watcher;
@@ -78,15 +79,24 @@ pub(crate) async fn serve(
         monitor: options.monitor.clone(),
         engine: engine.clone(),
     };
-    let mut tasks = JoinSet::new();
+    let (mut tasks, parting) = (JoinSet::new(), Parting::default());
     for info in KINDS.iter().filter(|info| options.watches(info.kind)) {
         tasks.spawn(watcher.clone().follow(info));
     }
     if options.runs(Controller::Sizing) {
-        tasks.spawn(crate::sizing::serve(context.clone(), options.sizing.clone(), schedules));
+        tasks.spawn(crate::sizing::serve(
+            context.clone(),
+            options.sizing.clone(),
+            schedules,
+            parting.last_word(),
+        ));
     }
     if options.runs(Controller::Replicas) {
-        tasks.spawn(crate::replicas::serve(context.clone(), options.replicas.clone()));
+        tasks.spawn(crate::replicas::serve(
+            context.clone(),
+            options.replicas.clone(),
+            parting.last_word(),
+        ));
     }
     if options.runs(Controller::Nodes) {
         tasks.spawn(nodes::serve(context.clone(), watcher.clone()));
@@ -95,13 +105,14 @@ pub(crate) async fn serve(
     let mut drain_expired = pin!(async {
         stop.await;
         info!("stopping: finishing the writes in flight and the gangs being bound");
+        parting.begin();
         let _ = engine.send(Input::WindDown).await;
         sleep(DRAIN_LIMIT).await;
     });
     loop {
         select! {
             output = outputs.recv() => match output.expect("the engine has panicked") {
-                Output::WoundDown => return,
+                Output::WoundDown => return parting.end().await,
                 Output::Actions(actions) => for (id, action) in actions {
                     let (executor, engine) = (executor.clone(), engine.clone());
                     let monitor = options.monitor.clone();

@@ -8,6 +8,7 @@ mod scaler;
 mod sources;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::future::pending;
 use std::panic::resume_unwind;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -30,6 +31,7 @@ use self::sources::Sources;
 use crate::context::Context;
 use crate::engine_thread::Input;
 use crate::mirror::Change;
+use crate::parting::LastWord;
 use crate::resource::Resource;
 
 pub(crate) const SCALERS: Resource = Resource { group: GROUP, version: VERSION, plural: PLURAL };
@@ -80,6 +82,7 @@ struct Shared {
     kinds: Kinds,
     sources: Sources,
     requests: Semaphore,
+    last_writes: Semaphore,
 }
 
 struct Running {
@@ -96,7 +99,7 @@ struct Supervisor {
 }
 
 /// Never returns.
-pub(crate) async fn serve(context: Context, options: ReplicaOptions) {
+pub(crate) async fn serve(context: Context, options: ReplicaOptions, mut last_word: LastWord) {
     let shared = Arc::new(Shared {
         sources: Sources::new(&context.server, &options),
         context: context.clone(),
@@ -104,6 +107,7 @@ pub(crate) async fn serve(context: Context, options: ReplicaOptions) {
         claims: Claims::default(),
         kinds: Kinds::default(),
         requests: Semaphore::new(REQUESTS_AT_ONCE),
+        last_writes: Semaphore::new(REQUESTS_AT_ONCE),
     });
     let mut all = Supervisor {
         shared,
@@ -115,35 +119,39 @@ pub(crate) async fn serve(context: Context, options: ReplicaOptions) {
     all.tasks.spawn(async move { context.mirror(SCALERS, |it| drop(sender.send(it))).await });
     loop {
         select! {
-            Some(change) = changes.recv() => all.follow(change),
+            Some(change) = changes.recv() => all.follow(change, &last_word),
+            _ = last_word.due() => break,
             Some(ended) = all.tasks.join_next() => match ended {
                 Err(error) if error.is_panic() => resume_unwind(error.into_panic()),
                 _ => {}
             },
         }
     }
+    drop(last_word);
+    // The scalers are still writing.
+    pending().await
 }
 
 impl Supervisor {
-    fn follow(&mut self, change: Change) {
+    fn follow(&mut self, change: Change, last_word: &LastWord) {
         match change {
-            Change::Applied(key, object) => self.apply(key, object),
+            Change::Applied(key, object) => self.apply(key, object, last_word),
             Change::Deleted(key) => self.stop(&key),
             Change::Listed(objects) => {
                 let listed: HashSet<&Key> = objects.iter().map(|(key, _)| key).collect();
                 let gone = self.running.keys().filter(|key| !listed.contains(key)).cloned();
                 Vec::from_iter(gone).iter().for_each(|key| self.stop(key));
-                objects.into_iter().for_each(|(key, object)| self.apply(key, object));
+                objects.into_iter().for_each(|(key, object)| self.apply(key, object, last_word));
             }
             Change::Forbidden => {
                 let topic = format!("not allowed to read {SCALERS}, so none is served");
                 self.shared.context.server.trouble.warn(topic, "deploy/rbac.yaml grants it");
-                self.follow(Change::Listed(Vec::new()));
+                self.follow(Change::Listed(Vec::new()), last_word);
             }
         }
     }
 
-    fn apply(&mut self, key: Key, object: Value) {
+    fn apply(&mut self, key: Key, object: Value, last_word: &LastWord) {
         let keeps = |running: &Running, field| {
             running.object.borrow()["metadata"][field] == object["metadata"][field]
         };
@@ -154,11 +162,11 @@ impl Supervisor {
                 self.shared.claims.set(Claimant::Scaler, &key, Some(&object));
                 running.object.send_replace(object.into());
             }
-            None => self.start(key, object),
+            None => self.start(key, object, last_word),
         }
     }
 
-    fn start(&mut self, key: Key, object: Value) {
+    fn start(&mut self, key: Key, object: Value, last_word: &LastWord) {
         self.stop(&key);
         if !std::mem::replace(&mut self.watches_rivals, true) {
             let shared = self.shared.clone();
@@ -166,7 +174,12 @@ impl Supervisor {
         }
         self.shared.claims.set(Claimant::Scaler, &key, Some(&object));
         let (object, updates) = watch::channel(object.into());
-        let task = self.tasks.spawn(scaler::run(self.shared.clone(), key.clone(), updates));
+        let task = self.tasks.spawn(scaler::run(
+            self.shared.clone(),
+            key.clone(),
+            updates,
+            last_word.clone(),
+        ));
         self.running.insert(key, Running { object, task });
     }
 

@@ -8,11 +8,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::select;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 use tracing::info;
 use windlass_api::crd::scaler::{ABLE, ACTIVE, Scaler, Target, WorkloadScaler};
+use windlass_api::time_of;
 use windlass_core::Time;
 use windlass_core::object::{Expectation, Key, Selector};
 use windlass_core::replicas::{self as model, Condition, MetricProblem, Observation};
@@ -23,6 +25,7 @@ use super::sources::Readers;
 use super::{Shared, Summary, lock};
 use crate::actions;
 use crate::decisions::Deed;
+use crate::parting::LastWord;
 
 /// Between the steps of one scaler.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
@@ -50,7 +53,12 @@ struct Job {
     next_sync: Option<Instant>,
 }
 
-pub(super) async fn run(shared: Arc<Shared>, key: Key, mut updates: watch::Receiver<Arc<Value>>) {
+pub(super) async fn run(
+    shared: Arc<Shared>,
+    key: Key,
+    mut updates: watch::Receiver<Arc<Value>>,
+    mut last_word: LastWord,
+) {
     let mut object = updates.borrow_and_update().clone();
     let phase = RandomState::new().hash_one(&key) as f64 / u64::MAX as f64;
     let report = Report::new(key.clone(), &object, phase);
@@ -71,10 +79,14 @@ pub(super) async fn run(shared: Arc<Shared>, key: Key, mut updates: watch::Recei
             };
             task.summarize(&object["spec"]);
             task.report.write(&task.shared, &task.model).await;
-            match timeout_at(next.max(Instant::now() + SHORTEST_PAUSE), updates.changed()).await {
-                Ok(Ok(())) => break,
-                Ok(Err(_)) => return,
-                Err(_) => {}
+            select! {
+                biased;
+                until = last_word.due() => return task.part(until).await,
+                changed = updates.changed() => match changed {
+                    Ok(()) => break,
+                    Err(_) => return,
+                },
+                () = sleep_until(next.max(Instant::now() + SHORTEST_PAUSE)) => {}
             }
         }
         let old = std::mem::replace(&mut object, updates.borrow_and_update().clone());
@@ -101,6 +113,13 @@ impl Task {
             .await
         });
         prepared.await.unwrap_or_else(|error| resume_unwind(error.into_panic()))
+    }
+
+    /// Stores what it has learned, if its turn comes in time.
+    async fn part(&mut self, until: Instant) {
+        if let Ok(_turn) = timeout_at(until, self.shared.last_writes.acquire()).await {
+            self.report.write_now(&self.shared, &self.model).await;
+        }
     }
 
     /// Returns when to step again.
@@ -147,7 +166,7 @@ impl Task {
             pods.map_err(|it| (ACTIVE, ("FailedGetPods", format!("Holding the count: {it}"))))?;
         let (pods, readings) = job.readers.read(&shared, scaler, &scale.selector_text, &pods).await;
 
-        self.now = self.now.max(Time(Timestamp::now().as_millisecond()));
+        self.now = self.now.max(time_of(Timestamp::now()));
         let seen = Observation {
             now: self.now,
             replicas: scale.replicas,

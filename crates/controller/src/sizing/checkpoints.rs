@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value;
 use windlass_api::sizing::{Checkpoint, Vpa, checkpoint_name};
-use windlass_core::Time;
 use windlass_core::object::{Key, Name};
 use windlass_core::sizing::{Learned, Sizer};
 
 use super::CHECKPOINTS;
-use super::round::list;
+use super::round::{list, now};
 use crate::context::Context;
 use crate::server::{Failure, Server, Verb};
 
@@ -17,21 +16,20 @@ use crate::server::{Failure, Server, Verb};
 pub(super) async fn load(
     server: &Server,
     namespace: &str,
-    now: Time,
 ) -> Result<HashMap<Name, BTreeMap<Name, Learned>>, Failure> {
     let mut all: HashMap<_, BTreeMap<_, _>> = HashMap::new();
     for checkpoint in list::<Checkpoint>(server, CHECKPOINTS, namespace).await? {
-        let learned = checkpoint.learned(now).map(|it| (checkpoint.spec.container_name, it));
+        let learned = checkpoint.learned(now()).map(|it| (checkpoint.spec.container_name, it));
         all.entry(checkpoint.spec.vpa_object_name).or_default().extend(learned);
     }
     Ok(all)
 }
 
 /// Returns whether all were written.
-pub(super) async fn save(context: &Context, vpa: &Vpa, sizer: &Sizer, now: Time) -> bool {
+pub(super) async fn save(context: &Context, vpa: &Vpa, sizer: &Sizer) -> bool {
     for (container, learned) in sizer.learned.iter().filter(|it| *it.1 != Learned::default()) {
         let Some(name) = checkpoint_name(vpa, container) else { continue };
-        let manifest = Checkpoint::manifest(vpa, container, learned, now);
+        let manifest = Checkpoint::manifest(vpa, container, learned, now());
         if let Err(failure) =
             put(context, Key::new(vpa.key.namespace.clone(), name), manifest).await
         {

@@ -14,7 +14,8 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
-use tokio::time::{Instant, MissedTickBehavior, interval_at};
+use tokio::select;
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep_until};
 use windlass_api::sizing::{Finding, GROUP, PLURAL};
 use windlass_core::object::Name;
 
@@ -23,6 +24,7 @@ use self::round::{Round, Served};
 pub(crate) use self::webhook::open as open_webhook;
 use crate::context::Context;
 use crate::mirror::Mirror;
+use crate::parting::LastWord;
 use crate::resource::{LEASES, Resource};
 use crate::server::Server;
 
@@ -34,6 +36,7 @@ const STOCK_LEASE: &str = "vpa-admission-controller";
 /// Well past the minute after which the stock updater gives up.
 const STOCK_LEASE_LASTS: SignedDuration = SignedDuration::from_mins(3);
 const NAMESPACES_AT_ONCE: usize = 4;
+const LAST_WRITES_AT_ONCE: usize = 16;
 /// Time for the lists, without which the first round could do nothing.
 const FIRST_ROUND: Duration = Duration::from_secs(5);
 
@@ -51,15 +54,20 @@ pub struct Webhook {
 }
 
 /// Never returns. Without an engine that `schedules`, running pods are left alone.
-pub(crate) async fn serve(context: Context, options: Sizing, schedules: bool) {
+pub(crate) async fn serve(context: Context, options: Sizing, schedules: bool, last_word: LastWord) {
     let objects = Objects::default();
     let rounds = async {
+        let mut last_word = last_word;
         let mut served: BTreeMap<Name, BTreeMap<Name, Served>> = BTreeMap::new();
         let first = Instant::now() + FIRST_ROUND.min(options.interval);
         let mut ticks = interval_at(first, options.interval);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        loop {
-            ticks.tick().await;
+        let until = loop {
+            select! {
+                biased;
+                until = last_word.due() => break until,
+                _ = ticks.tick() => {}
+            }
             let kept = |name: Name| (name.clone(), served.remove(&name).unwrap_or_default());
             served = objects.namespaces().into_iter().map(kept).collect();
             if served.is_empty() {
@@ -75,7 +83,19 @@ pub(crate) async fn serve(context: Context, options: Sizing, schedules: bool) {
             let visits: Vec<_> =
                 served.iter_mut().map(|(name, it)| round.visit(name, it)).collect();
             stream::iter(visits).buffer_unordered(NAMESPACES_AT_ONCE).count().await;
+        };
+        let mut saves = Vec::new();
+        for (namespace, served) in &served {
+            let vpas = objects.vpas(namespace).into_iter();
+            saves.extend(vpas.filter_map(|vpa| Some((served.get(&vpa.uid)?, vpa))));
         }
+        let saves: Vec<_> =
+            saves.iter().map(|(it, vpa)| checkpoints::save(&context, vpa, &it.sizer)).collect();
+        stream::iter(saves)
+            .take_until(sleep_until(until))
+            .buffer_unordered(LAST_WRITES_AT_ONCE)
+            .count()
+            .await;
     };
     let mirror = Mirror { server: &context.server, discovery: &context.discovery };
     tokio::join!(objects.follow(mirror), rounds);

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use windlass_api::crd::scaler::{self, Scaler, WorkloadScaler, hpa};
 use windlass_api::keys;
 use windlass_api::sizing::{Finding, Status, Vpa, figures, view, workloads_of};
+use windlass_api::time_of;
 use windlass_api::wire::Pod;
 use windlass_core::object::{Name, Selector};
 use windlass_core::sizing::{
@@ -34,7 +35,7 @@ const SAVE_EVERY: Duration = Duration::from_secs(600);
 
 /// What is kept of one VerticalPodAutoscaler between rounds.
 pub(super) struct Served {
-    sizer: Sizer,
+    pub sizer: Sizer,
     saved: Option<Time>,
     reported: Option<Time>,
 }
@@ -73,7 +74,7 @@ impl Round<'_> {
         let (server, vpas) = (&self.context.server, self.objects.vpas(namespace));
         served.retain(|uid, _| vpas.iter().any(|vpa| vpa.uid == *uid));
         if served.len() < vpas.len() {
-            let mut stored = checkpoints::load(server, namespace, now()).await?;
+            let mut stored = checkpoints::load(server, namespace).await?;
             for vpa in &vpas {
                 let learned = stored.remove(&vpa.key.name).unwrap_or_default();
                 let sizer = Sizer::new(Rules::Windlass, learned);
@@ -165,7 +166,7 @@ impl Round<'_> {
             verdict.resizing.evictions = 0;
         }
         if verdict.needs_checkpoint || is_due(served.saved) {
-            let is_saved = checkpoints::save(self.context, vpa, &served.sizer, now()).await;
+            let is_saved = checkpoints::save(self.context, vpa, &served.sizer).await;
             served.saved = is_saved.then(now);
         }
         if !verdict.resizing.wishes.is_empty() {
@@ -232,7 +233,7 @@ impl Facts {
     fn sample(&self, pod: &Pod, container: &str) -> Option<Sample> {
         let usage = self.usage.as_ref().ok()?.get(&pod.metadata.name)?;
         let used = figures(&usage.containers.iter().find(|it| it.name == container)?.usage);
-        let at = Time(usage.timestamp.as_millisecond());
+        let at = time_of(usage.timestamp);
         (used.memory > 0 && Some(at) >= pod.metadata.created()).then_some(Sample { at, used })
     }
 }
@@ -276,6 +277,6 @@ fn is_due(last: Option<Time>) -> bool {
 }
 
 /// The wall clock, which is what samples and kills are dated by.
-fn now() -> Time {
-    Time(Timestamp::now().as_millisecond())
+pub(super) fn now() -> Time {
+    time_of(Timestamp::now())
 }

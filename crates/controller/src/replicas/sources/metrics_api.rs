@@ -5,8 +5,8 @@ use kube::core::{Expression, Selector as LabelSelector};
 use reqwest::Url;
 use serde::Deserialize;
 use windlass_api::Quantity;
+use windlass_api::time_of;
 use windlass_api::wire::Named;
-use windlass_core::Time;
 use windlass_core::object::{Operator, Selector};
 use windlass_core::replicas::{MetricKind, Sample};
 
@@ -98,8 +98,7 @@ impl Question<'_> {
                 pod.containers.iter().filter(|it| only.is_none_or(|name| *name == it.name));
             let amounts = containers.map(|it| it.usage.get(&self.metric.name).copied());
             let value = amounts.reduce(|sum, amount| Some(sum? + amount?))??.milli();
-            let sample =
-                Sample { value, at: Time(pod.timestamp.as_millisecond()), window: pod.window };
+            let sample = Sample { value, at: time_of(pod.timestamp), window: pod.window };
             Some((pod.metadata.name.clone(), sample))
         };
         Ok(Values::ByPod(pods.iter().filter_map(sample).collect()))
@@ -112,7 +111,7 @@ impl Item {
         let (sign, size) = text.strip_prefix('-').map_or((1, &*text), |size| (-1, size));
         let value = sign * size.parse::<Quantity>().ok()?.milli();
         // Some adapters leave the time out.
-        let at = Time(self.timestamp.unwrap_or_else(Timestamp::now).as_millisecond());
+        let at = time_of(self.timestamp.unwrap_or_else(Timestamp::now));
         Some(Sample { value, at, ..Sample::default() })
     }
 }

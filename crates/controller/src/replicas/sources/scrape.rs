@@ -14,6 +14,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 use windlass_api::crd::scaler::replica;
+use windlass_api::time_of;
 use windlass_api::wire::Pod;
 use windlass_core::Time;
 use windlass_core::object::Name;
@@ -70,7 +71,7 @@ impl Pool {
             return Err(format!("it answers {}", response.status()));
         }
         let page = wanted.read(&String::from_utf8_lossy(&bounded_body(response).await?));
-        Ok(Snapshot { at: Time(Timestamp::now().as_millisecond()), taken: Instant::now(), page })
+        Ok(Snapshot { at: time_of(Timestamp::now()), taken: Instant::now(), page })
     }
 }
 

@@ -67,3 +67,22 @@ async fn wait_requests(mock: &Mock, count: usize, counts: impl Fn(&Asked) -> boo
     })
     .await
 }
+
+#[tokio::test]
+async fn what_a_scaler_has_learned_is_stored_when_it_is_told_to_stop() -> Result<()> {
+    let plane = ControlPlane::start().await?;
+    install_crds(&plane).await?;
+    let prometheus = Mock::start(|_| vector(&["10"])).await?;
+    let web = querying("web", "load").spec(json!({"mode": "Predictive"}));
+    plane.create([workload("web", 1), web.clone()]).await?;
+    let mut windlass =
+        start(&plane, &["--controllers=replicas", "--prometheus-url", &prometheus.url()]).await?;
+    wait_reason(&plane, "web", "ScalingActive", "ValidMetricFound").await?;
+    // Its start-up time is learned, which alone is no reason to write the status.
+    plane.create([ready_pod("web", 0)]).await?;
+    wait_requests(&prometheus, 3, |_| true).await?;
+    let before = plane.get(&web).await?["status"]["learned"].take();
+    windlass.terminate().await?;
+    assert_ne!(plane.get(&web).await?["status"]["learned"], before);
+    Ok(())
+}

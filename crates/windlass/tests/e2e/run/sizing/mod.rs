@@ -162,6 +162,27 @@ async fn a_kill_raises_memory_without_metrics_and_a_successor_does_not_count_it_
 }
 
 #[tokio::test]
+async fn samples_since_the_last_checkpoint_are_stored_on_the_way_out() -> Result<()> {
+    let plane = ControlPlane::start().await?;
+    let metrics = metrics(&plane, &["web-0"]).await?;
+    install_vpa(&plane).await?;
+    plane.apply(&history("web")).await?;
+    plane.create([node("n0", 0), replica("web", 0, "1"), vpa("web", "Off")]).await?;
+    let mut windlass = run_unprivileged(&plane, &[QUICKLY]).await?;
+    let samples = |checkpoint: &Value| checkpoint["status"]["totalSamplesCount"].as_u64();
+    let first =
+        wait_object(&plane, &history("web"), "a checkpoint", |it| samples(it) > Some(2880)).await?;
+    metrics.take_requests();
+    until("another sample is read", async || {
+        Ok(metrics.take_requests().iter().any(|it| it.path().ends_with("/pods")).then_some(()))
+    })
+    .await?;
+    windlass.terminate().await?;
+    assert!(samples(&plane.get(&history("web")).await?) > samples(&first));
+    Ok(())
+}
+
+#[tokio::test]
 async fn what_an_hpa_scales_on_is_left_alone_and_a_dry_run_writes_nothing() -> Result<()> {
     let plane = ControlPlane::start().await?;
     let _metrics = metrics(&plane, &["web-0"]).await?;
