@@ -151,6 +151,7 @@ proptest! {
             leaving: 3,
             hourly_cost: cost,
             reclaims: 4,
+            appetite: Appetite { draws: has[0].then_some((at, count)).into_iter().collect() },
             startup: has[2].then(|| Duration::from_nanos(millis.unsigned_abs())),
             orders: has[3].then_some(order).into_iter().collect(),
             problem: has[0].then(|| words.clone()),

@@ -1,10 +1,10 @@
 //! How often work has lately asked a group for one more node, for two, and so on. That says how
 //! long an empty node is worth keeping: the first is wanted again soon, and the fiftieth is not.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::Time;
+use crate::object::Appetite;
 
 /// With fewer there is no telling, and older ones are forgotten.
 const DRAWS: (usize, usize) = (16, 64);
@@ -12,26 +12,16 @@ const DRAWS: (usize, usize) = (16, 64);
 const BREAK_EVEN: f64 = 0.3;
 const KEPT: (Duration, Duration) = (Duration::from_secs(30), Duration::from_secs(1200));
 
-#[derive(Default)]
-pub struct Appetite {
-    in_use: Option<u32>,
-    /// When the nodes in use rose, and by how many.
-    draws: VecDeque<(Time, u32)>,
-}
-
 impl Appetite {
-    /// Machines that work is waiting for count as in use.
-    pub fn note(&mut self, in_use: u32, now: Time) {
-        let before = self.in_use.replace(in_use).unwrap_or(in_use);
-        if in_use > before {
-            self.draws.push_back((now, in_use - before));
-            self.draws.drain(..self.draws.len().saturating_sub(DRAWS.1));
-        }
+    /// So many more nodes are in use than a moment ago.
+    pub(crate) fn note(&mut self, nodes: u32, now: Time) {
+        self.draws.extend((nodes > 0).then_some((now, nodes)));
+        self.draws.drain(..self.draws.len().saturating_sub(DRAWS.1));
     }
 
     /// How long to keep the last of so many empty nodes. `None` until enough has been seen.
-    pub fn patience(&self, empty: u32, startup: Duration, now: Time) -> Option<Duration> {
-        let (first, _) = self.draws.front().filter(|_| self.draws.len() >= DRAWS.0)?;
+    pub(crate) fn patience(&self, empty: u32, startup: Duration, now: Time) -> Option<Duration> {
+        let (first, _) = self.draws.first().filter(|_| self.draws.len() >= DRAWS.0)?;
         let wanted = self.draws.iter().filter(|(_, nodes)| *nodes >= empty).count();
         let rate = wanted as f64 / now.since(*first).as_secs_f64().max(1.0);
         let startup = startup.as_secs_f64();
@@ -53,8 +43,7 @@ mod tests {
         assert_eq!(appetite.patience(1, STARTUP, now), None);
         for index in 0..100 {
             now = now + STARTUP;
-            appetite.note(10, now);
-            appetite.note(if index % 20 == 0 { 60 } else { 12 }, now);
+            appetite.note(if index % 20 == 0 { 50 } else { 2 }, now);
         }
         let kept = [1, 2, 3, 50].map(|empty| appetite.patience(empty, STARTUP, now));
         assert_eq!(kept, [KEPT.1, KEPT.1, KEPT.0, KEPT.0].map(Some));

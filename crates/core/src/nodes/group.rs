@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Blueprint;
-use super::appetite::Appetite;
 use super::calls::Calls;
 use crate::Time;
+use crate::devices::Inventory;
 use crate::object::{
-    CapacityType, Fault, FaultKind, Instance, InstanceState, Key, Name, NodeGroup, NodeGroupStatus,
-    NodeGroupTerms, Setback, Stock,
+    CapacityType, Fault, FaultKind, Instance, InstanceState, Key, Name, Node, NodeGroup,
+    NodeGroupStatus, NodeGroupTerms, Setback, Stock,
 };
 
 const USUAL_STARTUP: Duration = Duration::from_secs(360);
@@ -82,14 +82,15 @@ pub struct GroupState {
     pub unreadable: Option<Fault>,
     pub(super) instances: BTreeMap<Name, Tracked>,
     pub blueprint: Option<Arc<Blueprint>>,
-    /// Oldest first.
+    /// Oldest first, so those that are ordered come before the others.
     pub berths: VecDeque<Berth>,
     /// Nodes that have become useful since the last reconciliation.
     pub arrivals: Vec<Name>,
     /// Instances that will never be of use.
     pub(super) condemned: Vec<Name>,
     pub(super) calls: Calls,
-    pub appetite: Appetite,
+    /// At the last round. Machines that work is waiting for count.
+    pub in_use: Option<u32>,
     pub serial: u64,
     first_seen: Time,
     unfilled_since: Option<Time>,
@@ -113,7 +114,7 @@ impl GroupState {
             arrivals: Vec::new(),
             condemned: Vec::new(),
             calls: Calls::default(),
-            appetite: Appetite::default(),
+            in_use: None,
             serial,
             first_seen: now,
             unfilled_since: None,
@@ -141,6 +142,17 @@ impl GroupState {
         self.terms().capacity.or(drawn.filter(|capacity| capacity.can_be_reclaimed()))
     }
 
+    /// Whether letting one of its nodes go could save anything.
+    pub fn is_elastic(&self, capacity: CapacityType) -> bool {
+        capacity != CapacityType::Reserved && self.terms().min_nodes < self.terms().max_nodes
+    }
+
+    /// Whether the node is ready, with all that the group's template promises.
+    pub fn is_fulfilled_by(&self, node: &Node, inventory: &Inventory) -> bool {
+        node.is_sound(inventory)
+            && self.blueprint.as_ref().is_none_or(|it| it.is_fulfilled_by(node, inventory))
+    }
+
     pub fn startup(&self) -> Duration {
         self.status.startup.unwrap_or(USUAL_STARTUP)
     }
@@ -166,8 +178,8 @@ impl GroupState {
 
     /// With what has been decided and not ordered yet.
     pub fn size(&self) -> u32 {
-        let unordered = self.berths.iter().filter(|berth| !berth.is_ordered).count() as u32;
-        self.ordered_size().saturating_add(unordered)
+        let unordered = self.berths.len() - self.berths.partition_point(|berth| berth.is_ordered);
+        self.ordered_size().saturating_add(unordered as u32)
     }
 
     /// Counts a fall in size only once the provider has confirmed it.
@@ -192,25 +204,36 @@ impl GroupState {
         self.instances.get(instance).filter(|it| it.is_live()).map(|it| &it.instance.state)
     }
 
-    pub fn take_stock(&mut self, mut stock: Stock, now: Time) {
-        let mut known = std::mem::take(&mut self.instances);
+    /// Returns the instances that have gone and come. One that has changed is among both.
+    pub fn take_stock(&mut self, mut stock: Stock, now: Time) -> (Vec<Instance>, Vec<Instance>) {
+        let (mut known, mut gone, mut come) =
+            (std::mem::take(&mut self.instances), Vec::new(), Vec::new());
         let first_order = self.status.orders.first().map(|order| order.placed);
         for instance in std::mem::take(&mut stock.instances) {
             let was_ordered =
                 instance.created.zip(first_order).is_some_and(|(made, asked)| made + SKEW >= asked);
-            let mut tracked = known.remove(&instance.id).unwrap_or_else(|| Tracked {
-                instance: instance.clone(),
-                sighting: Sighting::Unseen,
-                since: instance.created.unwrap_or(now).min(now),
-                is_inherited: self.stock.is_none() && !was_ordered,
-                is_blamed: false,
-                removed: None,
-            });
-            tracked.instance = instance;
+            let old = known.remove(&instance.id);
+            if old.as_ref().is_none_or(|old| old.instance != instance) {
+                gone.extend(old.as_ref().map(|old| old.instance.clone()));
+                come.push(instance.clone());
+            }
+            let tracked = match old {
+                Some(old) => Tracked { instance, ..old },
+                None => Tracked {
+                    sighting: Sighting::Unseen,
+                    since: instance.created.unwrap_or(now).min(now),
+                    is_inherited: self.stock.is_none() && !was_ordered,
+                    is_blamed: false,
+                    removed: None,
+                    instance,
+                },
+            };
             self.instances.insert(tracked.instance.id.clone(), tracked);
         }
+        gone.extend(known.into_values().map(|tracked| tracked.instance));
         self.calls.note_size(stock.size);
         (self.stock, self.unreadable) = (Some(stock), None);
+        (gone, come)
     }
 
     pub fn note_sighting(&mut self, instance: &Name, sighting: Sighting) {

@@ -9,4 +9,4 @@ mod shopping;
 
 pub use blueprint::{Blueprint, learn_template};
 pub use group::{Berth, GroupState, Sighting};
-pub use shopping::{Basket, Offer, Shopping};
+pub use shopping::{Basket, Offer, Shopping, Yields};

@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::{Berth, Blueprint};
 use crate::Time;
 use crate::intern::Interned;
@@ -12,6 +14,9 @@ use crate::placement::{Fit, Latitude, Placement, Placer, Request};
 
 /// Rounds of looking for a cheaper basket that has less of one group.
 const MOST_IMPROVEMENTS: usize = 3;
+
+/// By demand and group: how many such pods a new node takes.
+pub type Yields = FxHashMap<(u64, Name), u64>;
 
 #[derive(Clone)]
 pub struct Offer {
@@ -55,6 +60,7 @@ pub struct Shopping<'a> {
     pub allows: Option<&'a dyn Fn(&NodeState) -> bool>,
     /// Whether the queue's limits admit these placements.
     pub admits: &'a mut dyn FnMut(&Cluster, &[Placement]) -> bool,
+    pub yields: &'a mut Yields,
     /// Counts each call of `fit`.
     pub fits: &'a mut u32,
 }
@@ -121,10 +127,19 @@ impl Shopping<'_> {
             count.saturating_sub(room).max(1) + self.followers as u64
         });
         let lacking: Vec<u64> = lacking.collect();
-        let samples = offers.iter().map(|it| it.sample(0, self.now));
-        let samples = trial.add_nodes(samples);
-        let rungs = offers.into_iter().zip(samples).filter_map(|(offer, node)| {
-            let copies = kinds.iter().map(|(it, _)| self.placer.copies(&trial, it, Some(&[node])));
+        let key = |demand: &Interned<Demand>, offer: &Offer| (demand.id(), offer.group.clone());
+        let is_known =
+            |offer| kinds.iter().all(|(it, _)| self.yields.contains_key(&key(it, offer)));
+        let unknown: Vec<&Offer> = offers.iter().filter(|offer| !is_known(offer)).collect();
+        let samples = trial.add_nodes(unknown.iter().map(|offer| offer.sample(0, self.now)));
+        for (demand, _) in &kinds {
+            for (offer, node) in unknown.iter().zip(&samples) {
+                self.yields
+                    .insert(key(demand, offer), self.placer.copies(&trial, demand, Some(&[*node])));
+            }
+        }
+        let rungs = offers.into_iter().filter_map(|offer| {
+            let copies = kinds.iter().map(|(demand, _)| self.yields[&key(demand, &offer)]);
             let served: Vec<_> = copies.enumerate().filter(|(_, copies)| *copies > 0).collect();
             let (largest, each) = *served.first()?;
             let by_count = served.iter().map(|(kind, copies)| kinds[*kind].1.div_ceil(*copies));

@@ -64,6 +64,7 @@ pub struct NodeGroupStatus {
     pub reclaims: u32,
     /// From an order to a useful node, as learned.
     pub startup: Option<Duration>,
+    pub appetite: Appetite,
     /// Those whose machines have not all come yet. The last may not be accepted yet.
     pub orders: Vec<Order>,
     /// The group's own `problem`.
@@ -80,6 +81,13 @@ pub struct NodeGroupStatus {
     /// These two are for readers that cannot ask the provider. The template is without slices.
     pub nodes: Vec<Name>,
     pub provider_template: Option<NodeTemplate>,
+}
+
+/// How work has lately drawn on a group.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Appetite {
+    /// When the nodes in use rose, and by how many. Oldest first.
+    pub draws: Vec<(Time, u32)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

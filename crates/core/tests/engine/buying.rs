@@ -145,6 +145,36 @@ fn the_caps_and_the_pause_switch_hold() {
 }
 
 #[test]
+fn a_stored_order_that_would_pass_a_cap_is_not_placed() {
+    let by_nodes = NodePolicy { max_nodes: Some(2), ..NodePolicy::default() };
+    let by_spend = NodePolicy { max_hourly_spend: Some(48.0), ..NodePolicy::default() };
+    for policy in [by_nodes, by_spend] {
+        let mut world = one_group();
+        world.interference = Box::new(|it| is_order(it).then(|| Outcome::Uncertain("".into())));
+        world.submit(gang("a", 3, 8));
+        assert_eq!(world.node_group("big").status.orders.len(), 1);
+        world.interference = Box::new(|_| None);
+        world.apply(Object::NodePolicy(policy));
+        world.restart_with_cloud();
+        world.live_for(60);
+        assert_eq!(world.sizes(), [0]);
+        world.remove(Kind::NodePolicy, Key::global(""));
+        world.live_for(10);
+        assert_eq!(world.sizes(), [3]);
+    }
+}
+
+#[test]
+fn a_burst_too_large_for_one_round_is_bought_for_in_a_large_cluster() {
+    let mut world = World::of_gpu_nodes(2000, 0);
+    world.add_group(offering("big", 8, 24.0, 100));
+    world.submit(lone("a", 600, 1));
+    assert_eq!(world.sizes(), [75]);
+    world.live_for(BOOT + 10);
+    assert_eq!((world.running("a"), world.sizes()), (600, vec![75]));
+}
+
+#[test]
 fn pods_that_wait_on_a_volume_buy_nothing() {
     let mut world = one_group();
     let volume = PodVolume::Claim { name: "data".into(), ephemeral: false };

@@ -43,6 +43,22 @@ fn nothing_is_moved_that_would_lose_work_or_has_asked_not_to_be() {
 }
 
 #[test]
+fn a_successor_keeps_a_node_that_work_kept_asking_for() {
+    let mut world = World::with_groups([offering("big", 8, 24.0, 10)]);
+    for _ in 0..17 {
+        world.submit(lone("job", 1, 8));
+        world.live_for(BOOT + 10);
+        world.delete("job-0");
+        world.live_for(30);
+    }
+    world.restart_with_cloud();
+    world.live_for(3 * BOOT);
+    assert_eq!(world.sizes(), [1], "it would have gone after one start-up time");
+    world.live_for(SETTLE);
+    assert_eq!(world.sizes(), [0]);
+}
+
+#[test]
 fn a_job_that_says_it_is_safe_to_evict_is_moved() {
     let mut world = half_empty(with(lone("job", 2, 2), |pod| pod.mooring.safe_to_evict = true));
     world.live_for(SETTLE);

@@ -580,6 +580,23 @@ spec:
                   type: object
                 nullable: true
                 type: array
+              draws:
+                description: The latest rises in the nodes in use, from which the idle delay is learned.
+                items:
+                  properties:
+                    at:
+                      format: date-time
+                      type: string
+                    nodes:
+                      format: uint32
+                      minimum: 0
+                      type: integer
+                  required:
+                  - at
+                  - nodes
+                  type: object
+                nullable: true
+                type: array
               hourlyCost:
                 minimum: 0
                 pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)$

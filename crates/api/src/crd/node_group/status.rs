@@ -33,6 +33,9 @@ pub struct NodeGroupStatus {
     /// From an order to a useful node, as learned.
     #[serde(skip_serializing_if = "Option::is_none")]
     startup: Option<String>,
+    /// The latest rises in the nodes in use, from which the idle delay is learned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    draws: Option<Vec<Draw>>,
     /// Orders whose machines have not all come. Each is stored before it is placed.
     #[serde(skip_serializing_if = "Option::is_none")]
     orders: Option<Vec<Order>>,
@@ -51,6 +54,12 @@ pub struct NodeGroupStatus {
     /// What its provider says that a new node will look like.
     #[serde(skip_serializing_if = "Option::is_none")]
     provider_template: Option<Template>,
+}
+
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+struct Draw {
+    at: Moment,
+    nodes: u32,
 }
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
@@ -138,6 +147,9 @@ impl NodeGroupStatus {
             hourly_cost: Price(status.hourly_cost),
             reclaims: status.reclaims,
             startup: startup.map(|span| format!("{span:#}")),
+            draws: listed(
+                status.appetite.draws.iter().map(|&(at, nodes)| Draw { at: at.into(), nodes }),
+            ),
             orders: listed(status.orders.iter().map(|order| Order {
                 key: order.key.to_string(),
                 count: order.count,
@@ -186,6 +198,7 @@ impl NodeGroupStatus {
             id: boot.id.as_str().into(),
             since: boot.since.into(),
         });
+        let draws = self.draws.iter().flatten().map(|draw| (draw.at.into(), draw.nodes));
         model::NodeGroupStatus {
             ready: self.ready,
             booting: self.booting,
@@ -193,6 +206,7 @@ impl NodeGroupStatus {
             hourly_cost: self.hourly_cost.0,
             reclaims: self.reclaims,
             startup: self.startup.as_deref().and_then(|text| parse_duration(text).ok()),
+            appetite: model::Appetite { draws: draws.collect() },
             orders: orders.collect(),
             problem: failing(VALID).map(|it| it.message.as_str().into()),
             hindrance: hindrance.map(|it| Hindrance {

@@ -158,6 +158,7 @@ impl Engine {
     pub(super) fn depart(&mut self, node: &Name, leaving: Leaving) {
         self.fleet.departures.insert(node.clone(), leaving);
         self.muster_node(node);
+        self.recount_departure(node);
         self.fleet.look_by(self.now + TAINT_LIMIT);
     }
 
@@ -168,6 +169,7 @@ impl Engine {
             (asset.empty_since, asset.underused_since) = (None, None);
         }
         self.muster_node(node);
+        self.recount_departure(node);
         self.fleet.look_by(self.now + pause);
     }
 
@@ -227,6 +229,7 @@ impl Engine {
             && homes.iter().all(|(_, home)| !self.cluster.nodes[home.node].is_future())
         {
             self.fleet.departures.get_mut(name)?.awaits_turn = false;
+            self.recount_departure(name);
             self.move_out(name, homes, Eviction::Consolidation);
         }
         self.fleet.departures.get_mut(name)?.is_released = is_settled && is_empty;

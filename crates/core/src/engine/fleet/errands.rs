@@ -38,6 +38,7 @@ pub struct Errands {
     small_in_flight: usize,
     warnings: FxHashMap<PodId, Time>,
     pub groups_are_stale: bool,
+    pub statuses_are_stale: bool,
     groups_due: Option<Time>,
 }
 
@@ -161,10 +162,14 @@ impl Engine {
                 self.fleet.last_order = Some(now);
             }
         }
-        self.refresh_statuses();
-        let mut waits = Vec::new();
+        if std::mem::take(&mut self.fleet.errands.statuses_are_stale) {
+            self.refresh_statuses();
+        }
+        let (mut waits, mut released) = (Vec::new(), self.released());
         for name in self.fleet.groups.keys().cloned().collect::<Vec<_>>() {
-            let released = self.released_by(&name);
+            let group = &self.fleet.groups[&name];
+            let may_shrink = !self.is_frozen(group) && !group.terms().grows_only;
+            let released = may_shrink.then(|| released.remove(&name).unwrap_or_default());
             let Some(group) = self.fleet.groups.get_mut(&name) else { continue };
             let call = group.next_call(now, released);
             let call =
@@ -184,17 +189,15 @@ impl Engine {
         self.fleet.errands.groups_due = waits.into_iter().min();
     }
 
-    /// The instances that may go, looked at once more. `None` while the group is frozen.
-    fn released_by(&self, group: &Name) -> Option<Vec<Name>> {
+    /// By group: the instances that may go, looked at once more.
+    fn released(&self) -> BTreeMap<Name, Vec<Name>> {
+        let mut released: BTreeMap<Name, Vec<Name>> = BTreeMap::new();
         let departures = self.fleet.departures.iter().filter(|(_, leaving)| leaving.is_released);
-        let instances = departures.filter_map(|(name, _)| {
-            let asset = self.fleet.roll.assets.get(name).filter(|asset| asset.group == *group)?;
-            asset.instance.clone().filter(|_| {
-                self.cluster.nodes.find(name).is_some_and(|node| self.cargo(node).pods.is_empty())
-            })
-        });
-        let group = &self.fleet.groups[group];
-        (!self.is_frozen(group) && !group.terms().grows_only).then(|| instances.collect())
+        let assets = departures.filter_map(|(name, _)| self.fleet.roll.assets.get(name));
+        for asset in assets.filter(|asset| self.cargo(asset.node).pods.is_empty()) {
+            released.entry(asset.group.clone()).or_default().extend(asset.instance.clone());
+        }
+        released
     }
 
     /// Hands the outcome back if the action was no errand.
@@ -209,7 +212,8 @@ impl Engine {
             Errand::Call(name) => {
                 let refused = fleet.groups.get_mut(&name)?.finish_call(outcome, now);
                 let is_refused = |id: &Name| refused.contains(id);
-                let kept = fleet.roll.assets.iter().filter(|(node, asset)| {
+                let assets = fleet.roll.assets.iter().take_while(|_| !refused.is_empty());
+                let kept = assets.filter(|(node, asset)| {
                     asset.group == name
                         && asset.instance.as_ref().is_some_and(is_refused)
                         && fleet.departures.get(*node).is_some_and(|it| it.deadline.is_none())

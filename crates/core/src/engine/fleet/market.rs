@@ -8,8 +8,8 @@ use crate::Ceiling;
 use crate::Time;
 use crate::engine::Engine;
 use crate::model::{Cluster, NodeState, Occupant, OccupantId, Presence};
-use crate::nodes::{Basket, Berth, GroupState, Offer, Shopping};
-use crate::object::{Hindrance, Key, Name};
+use crate::nodes::{Basket, Berth, Blueprint, GroupState, Offer, Shopping, Yields};
+use crate::object::{Key, Name};
 use crate::placement::{Placement, Request};
 use crate::queues::QueueId;
 
@@ -25,6 +25,8 @@ pub struct Market {
     snubs: BTreeMap<(u64, Name), Snub>,
     /// The berths that are nodes of the model just now.
     shown: Option<Vec<Name>>,
+    /// Kept for as long as the berths are shown.
+    yields: Yields,
     pub vain_fits: u32,
 }
 
@@ -76,68 +78,7 @@ impl<'a> Want<'a> {
     }
 }
 
-/// What the cluster-wide caps leave.
-struct Allowance {
-    nodes: u32,
-    spend: f64,
-}
-
 impl Engine {
-    fn allowance(&self) -> Allowance {
-        let (fleet, policies) = (&self.fleet, self.fleet.policies.values());
-        let shown = fleet.market.shown.as_ref().map_or(0, Vec::len);
-        let most_nodes = policies.clone().filter_map(|policy| policy.max_nodes).min();
-        let nodes = most_nodes.map_or(u32::MAX, |most| {
-            let listed = fleet.roll.assets.values().filter(|it| it.instance.is_some()).count();
-            let others = self.cluster.nodes.existing.saturating_sub(shown + listed) as u32;
-            fleet
-                .groups
-                .values()
-                .map(GroupState::billed_size)
-                .fold(most.saturating_sub(others), u32::saturating_sub)
-        });
-        Allowance { nodes, spend: self.spend_left() }
-    }
-
-    pub(super) fn spend_left(&self) -> f64 {
-        let Some(most) = self.fleet.max_hourly_spend() else { return f64::MAX };
-        let groups = self.fleet.groups.values();
-        let spent = groups.map(|it| f64::from(it.billed_size()) * it.terms().hourly_price);
-        // Prices are decimals, so a cap that is met exactly must not be missed by rounding.
-        most - spent.sum::<f64>() + 1e-6
-    }
-
-    /// How many nodes each group can add now, or why it can add none.
-    pub(super) fn headrooms(&self) -> impl Iterator<Item = (&GroupState, Result<u32, Hindrance>)> {
-        let allowance = self.allowance();
-        self.fleet.groups.values().map(move |group| (group, self.headroom(group, &allowance)))
-    }
-
-    fn headroom(&self, group: &GroupState, allowance: &Allowance) -> Result<u32, Hindrance> {
-        let no = |reason: &str, message: &str| {
-            Err(Hindrance { reason: reason.into(), message: message.into() })
-        };
-        if let Some(problem) = &group.object.problem {
-            return no("Invalid", problem);
-        }
-        if let Some(fault) =
-            group.unreadable.as_ref().or(group.setback(self.now).map(|it| &it.fault))
-        {
-            return no(fault.kind.name(), &fault.words);
-        }
-        let (terms, price) = (group.terms(), group.terms().hourly_price);
-        let affordable = if price > 0.0 { (allowance.spend / price) as u32 } else { u32::MAX };
-        match terms.max_nodes.saturating_sub(group.size()) {
-            _ if group.stock.is_none() => no("ProviderUnread", "its provider has not answered yet"),
-            _ if self.fleet.is_paused(group) => no("Paused", "scaling is paused"),
-            _ if self.is_in_outage() => no("Outage", "too many nodes are not ready"),
-            0 => no("AtMaximum", "it has its maximum of nodes"),
-            _ if allowance.nodes == 0 => no("AtNodeCap", "the cluster has its maximum of nodes"),
-            _ if affordable == 0 => no("AtSpendCap", "another node would pass the cap on spend"),
-            left => Ok(left.min(allowance.nodes).min(affordable)),
-        }
-    }
-
     /// Gives waiting work another turn when more can be bought, and a chance to preempt when less.
     pub(super) fn note_market(&mut self) {
         let headroom: Vec<u32> = self.headrooms().map(|(_, room)| room.unwrap_or(0)).collect();
@@ -187,11 +128,12 @@ impl Engine {
         let basket = self.shop(want, &mut fits, |shop| shop.without_buying()).or_else(|| {
             let offers = Some(self.offers(want)).filter(|offers| !offers.is_empty())?;
             let basket = self.shop(want, &mut fits, |shop| shop.cheapest(offers))?;
-            let price = |(group, _): &(Name, u64)| self.fleet.groups[group].terms().hourly_price;
-            let allowance = self.allowance();
+            let mut allowance = self.allowance();
             let is_affordable = basket.price < want.budget
-                && basket.nodes.len() as u32 <= allowance.nodes
-                && basket.nodes.iter().map(price).sum::<f64>() <= allowance.spend;
+                && basket.nodes.iter().map(|(group, _)| &self.fleet.groups[group]).all(|group| {
+                    allowance.take(1, group);
+                    !allowance.is_overdrawn_by(group)
+                });
             is_affordable.then_some(basket)
         });
         self.fleet.market.vain_fits += if basket.is_none() { fits } else { 0 };
@@ -223,6 +165,7 @@ impl Engine {
             followers: want.followers,
             allows: want.allows,
             admits: &mut admits,
+            yields: &mut self.fleet.market.yields,
             fits,
         })
     }
@@ -248,10 +191,12 @@ impl Engine {
 
     /// A group that is to be bought from again, though its last node for this cause stays unused.
     fn bought_in_vain(&self, basket: &Basket, want: &Want) -> Option<Name> {
-        let mut assets = self.fleet.roll.assets.iter().take_while(|_| !basket.nodes.is_empty());
+        let roll = &self.fleet.roll;
+        let unused = roll.unused.iter().take_while(|_| !basket.nodes.is_empty());
+        let alike = unused.filter(|(_, cause)| **cause == want.cause());
+        let mut assets = alike.filter_map(|(name, _)| roll.assets.get_key_value(name));
         let (_, asset) = assets.find(|(name, asset)| {
-            asset.bought_for == Some(want.cause())
-                && basket.nodes.iter().any(|(group, _)| *group == asset.group)
+            basket.nodes.iter().any(|(group, _)| *group == asset.group)
                 && basket.seats.iter().all(|(_, node, _)| node != *name)
                 && self.cluster.nodes.find(name).is_some_and(|node| {
                     let occupants = self.cluster.nodes[node].occupants.iter();
@@ -285,7 +230,7 @@ impl Engine {
         }
     }
 
-    fn show_berth(&mut self, blueprint: &crate::nodes::Blueprint, name: Name) {
+    fn show_berth(&mut self, blueprint: &Blueprint, name: Name) {
         let Some(shown) = &mut self.fleet.market.shown else { return };
         let node = self.cluster.add_future(blueprint.build(&name, self.now));
         self.queues.charges.note(&self.cluster.nodes, node);
@@ -299,6 +244,7 @@ impl Engine {
         for name in self.fleet.market.shown.take().into_iter().flatten().rev() {
             self.cluster.remove_future(&name);
         }
+        self.fleet.market.yields.clear();
         self.cluster.nodes.settle();
     }
 }

@@ -3,14 +3,21 @@
 
 mod departures;
 mod errands;
+mod foreigners;
+mod groups;
+mod limits;
 mod market;
 mod muster;
 mod promises;
 mod prospects;
 mod reclaims;
 mod release;
+mod retirement;
+mod roll;
+mod shoppers;
 mod spot;
 mod summary;
+mod turnover;
 mod wishes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,12 +27,16 @@ use super::{Autoscaling, Engine, PodId, Unit};
 use crate::Time;
 use crate::model::{Occupant, OccupantId};
 use crate::nodes::GroupState;
-use crate::object::{Fault, Key, Kind, Name, NodePolicy, Object, Shape, Stock};
+use crate::object::{Key, Kind, Name, NodePolicy, Shape};
 
 /// While pods come and go, nodes are looked over this often.
 const SCAN_INTERVAL: Duration = Duration::from_secs(5);
 /// After a round, for each call of `fit` that bought nothing, and at most.
 const REST: (Duration, Duration) = (Duration::from_millis(2), Duration::from_secs(2));
+/// A round visits every node, so in a large cluster the next one waits: this long for each so many
+/// nodes, and at most. That leaves most of the time to scheduling.
+const PAUSE: (Duration, usize, Duration) =
+    (Duration::from_millis(40), 2000, Duration::from_secs(1));
 
 #[derive(Default)]
 pub struct Fleet {
@@ -33,26 +44,31 @@ pub struct Fleet {
     groups: BTreeMap<Name, GroupState>,
     policies: BTreeMap<Name, NodePolicy>,
     daemons: BTreeMap<Key, Shape>,
-    roll: muster::Roll,
+    roll: roll::Roll,
     market: market::Market,
     departures: BTreeMap<Name, departures::Leaving>,
+    turnover: turnover::Turnover,
     errands: errands::Errands,
     remnants: BTreeMap<Key, reclaims::Remnant>,
     wishes: wishes::Wishes,
     /// The replicas of each workload that has a spot policy.
     spot_workloads: BTreeMap<Key, BTreeSet<PodId>>,
     /// The default scheduler's pods that have no node.
-    foreigners: BTreeMap<PodId, promises::Foreigner>,
+    foreigners: BTreeMap<PodId, foreigners::Foreigner>,
     /// Pods that have been terminating for too long to count on.
     lingering: BTreeSet<PodId>,
     /// Units whose promise must be made anew before anything else is placed.
     broken_promises: BTreeSet<Unit>,
+    /// Nodes and berths whose promises are yet to be added to those.
+    broken_ground: BTreeSet<Name>,
     /// Berths that have become nodes since the last round.
     arrived: BTreeMap<Name, Name>,
     /// Occupants that stand for pods to come, until the round ends.
     ghosts: Vec<OccupantId>,
     due: Option<Time>,
+    /// No round before this is for news alone, and none before that is for anything.
     rests_until: Time,
+    pauses_until: Time,
     /// Grows whenever something that was not worth doing may have become so.
     epoch: u64,
     journal_cursor: u64,
@@ -83,9 +99,15 @@ impl Fleet {
     }
 
     pub fn next_wakeup(&self, now: Time) -> Option<Time> {
-        let has_news = self.roll.is_stale() || !self.broken_promises.is_empty();
-        let times = [has_news.then_some(now), self.due, self.errands.next_due()];
+        let has_news = self.roll.is_stale()
+            || !self.broken_promises.is_empty()
+            || !self.broken_ground.is_empty();
+        let times = [has_news.then_some(now), self.next_round(), self.errands.next_due()];
         times.into_iter().flatten().min()
+    }
+
+    fn next_round(&self) -> Option<Time> {
+        self.due.map(|due| due.max(self.pauses_until))
     }
 
     fn look_by(&mut self, time: Time) {
@@ -115,72 +137,24 @@ impl Fleet {
 }
 
 impl Engine {
-    pub(super) fn change_fleet(&mut self, kind: Kind, key: &Key, object: Option<Object>) {
-        let fleet = &mut self.fleet;
-        match (kind, object) {
-            (_, Some(Object::NodeGroup(new))) => match fleet.groups.get_mut(&key.name) {
-                Some(known) if known.object.uid == new.uid => {
-                    let is_echo =
-                        (known.terms(), &known.object.problem) == (&new.terms, &new.problem);
-                    known.object.version = new.version;
-                    if is_echo {
-                        return;
-                    }
-                    (known.object.terms, known.object.problem) = (new.terms, new.problem);
-                    known.start_afresh();
-                    fleet.market.forgive(&key.name);
-                }
-                _ => {
-                    self.drop_node_group(&key.name);
-                    let group = GroupState::new(*new, self.fleet.last_serial, self.now);
-                    self.fleet.roll.inherit(&group.status);
-                    self.fleet.groups.insert(key.name.clone(), group);
-                }
-            },
-            (_, Some(Object::NodePolicy(new))) => {
-                drop(fleet.policies.insert(key.name.clone(), new))
-            }
-            (_, Some(Object::DaemonSet(new))) => {
-                if fleet.daemons.insert(key.clone(), new.shape.clone()) == Some(new.shape) {
-                    return;
-                }
-            }
-            (Kind::NodeGroup, _) => self.drop_node_group(&key.name),
-            (Kind::NodePolicy, _) => drop(fleet.policies.remove(&key.name)),
-            _ => drop(fleet.daemons.remove(key)),
-        }
-        self.fleet.roll.note_all();
-        self.fleet.market.is_changed = true;
-    }
-
-    fn drop_node_group(&mut self, name: &Name) {
-        self.fleet.errands.forget_group(name);
-        let Some(group) = self.fleet.groups.remove(name) else { return };
-        self.fleet.last_serial = self.fleet.last_serial.max(group.serial);
-        self.fleet.roll.assets.retain(|_, asset| asset.group != *name);
-        group.berths.into_iter().for_each(|berth| self.end_berth(berth, None));
-    }
-
-    pub(super) fn take_stock(&mut self, name: &Name, stock: Result<Stock, Fault>) {
-        let Some(group) = self.fleet.groups.get_mut(name) else { return };
-        match stock {
-            Ok(stock) => group.take_stock(stock, self.now),
-            Err(fault) => group.unreadable = Some(fault),
-        }
-        self.fleet.roll.note_all();
-    }
-
     /// Before anything is placed: closes and opens nodes, and moves promises onto new ones.
     pub(super) fn ready_fleet(&mut self) {
         self.muster();
-        if !self.fleet.broken_promises.is_empty() {
-            self.round();
+        self.find_broken_promises();
+        if self.fleet.broken_promises.is_empty() {
+            return;
         }
+        if self.now >= self.fleet.pauses_until {
+            return self.round();
+        }
+        self.renew_promises();
+        self.hide_future();
+        self.fleet.look_by(self.now);
     }
 
     /// After the backlog has had its turn.
     pub(super) fn tend_fleet(&mut self) {
-        if self.fleet.due.is_some_and(|due| due <= self.now) {
+        if self.fleet.next_round().is_some_and(|due| due <= self.now) {
             self.round();
         } else if self.fleet.has_groups() && self.has_changed_since_round() {
             self.fleet.look_by(self.now + SCAN_INTERVAL);
@@ -196,6 +170,7 @@ impl Engine {
         self.fleet.due = None;
         self.fleet.epoch += u64::from(self.has_changed_since_round());
         self.muster_unsettled();
+        self.count_turnover();
         self.renew_promises();
         self.attend_forced_departures();
         self.serve_backlog();
@@ -210,7 +185,29 @@ impl Engine {
         fleet.journal_cursor = self.cluster.nodes.journal_end();
         let vain_fits = std::mem::take(&mut fleet.market.vain_fits);
         fleet.rests_until = self.now + (REST.0 * vain_fits).min(REST.1);
-        fleet.errands.groups_are_stale = true;
+        let size = (self.cluster.nodes.existing / PAUSE.1) as u32;
+        fleet.pauses_until = self.now + (PAUSE.0 * size).min(PAUSE.2);
+        (fleet.errands.statuses_are_stale, fleet.errands.groups_are_stale) = (true, true);
+    }
+
+    /// If not, a round is set for then.
+    fn is_due(&mut self, time: Time) -> bool {
+        if self.now < time {
+            self.fleet.look_by(time);
+        }
+        self.now >= time
+    }
+
+    /// Runs `decide` as if these pods were gone from the nodes that exist.
+    fn without_pods<T>(&mut self, pods: Vec<PodId>, decide: impl FnOnce(&mut Self) -> T) -> T {
+        let cluster = &mut self.cluster;
+        let mut seats: Vec<_> =
+            pods.iter().filter_map(|pod| self.pods[*pod].seat.occupant()).collect();
+        seats.retain(|seat| cluster.nodes[cluster.occupants[*seat].node].spec.is_some());
+        seats.iter().for_each(|seat| cluster.lift(*seat));
+        let decision = decide(self);
+        seats.iter().for_each(|seat| self.cluster.restore(*seat));
+        decision
     }
 
     fn add_ghost(&mut self, occupant: Occupant) {

@@ -1,80 +1,46 @@
 //! Finds future room for work that waits. A *promise* is a hold on nodes that are on their way, on
 //! room that is about to be free, and on whatever else the work needs beside them.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::market::Want;
-use crate::engine::backlog::{Shopper, Ticket, Urgency};
 use crate::engine::holds::{Hold, Holder, Promise, Purpose};
-use crate::engine::pods::Seat;
 use crate::engine::remedies::Remedy;
 use crate::engine::review::Bid;
 use crate::engine::tenancy::Ends;
 use crate::engine::timers::Timer;
 use crate::engine::victims::Means;
-use crate::engine::{Engine, PodId, Unit};
-use crate::model::{Member, NodeId, NodeState, Occupant, OccupantId, Stance};
+use crate::engine::{Engine, Unit};
+use crate::model::{Member, NodeId, NodeState, Occupant, OccupantId, Presence, Stance};
 use crate::object::Name;
 use crate::placement::{Applicant, Placement, Request};
 use crate::preemption::Price;
 use crate::queues::QueueId;
-use crate::{Preparation, Time, Wait};
+use crate::{Preparation, Wait};
 
-/// Lone pods wait this long for their like, so that a burst is not bought for one by one.
-const BATCH: Duration = Duration::from_secs(1);
 /// A promise is made anew this long after it should have been kept.
 const LEEWAY: Duration = Duration::from_secs(120);
-/// Bounds how long a round keeps new events waiting.
-const MOST_UNITS_PER_ROUND: usize = 256;
-/// As for Cluster Autoscaler: pods below this priority only fill room that exists.
-const LOWEST_FOREIGN_PRIORITY: i32 = -10;
-
-pub struct Foreigner {
-    since: Time,
-    /// The epoch in which nothing could be found for it.
-    declined_in: Option<u64>,
-}
 
 impl Engine {
-    pub(super) fn index_foreigner(&mut self, id: PodId) {
-        let (pod, now) = (&self.pods[id], self.now);
-        let waits = !pod.ours && pod.is_live() && pod.seat == Seat::None && pod.nominated.is_none();
-        if waits
-            && pod.mooring.unschedulable
-            && pod.priority >= LOWEST_FOREIGN_PRIORITY
-            && !pod.standing.part_of_node
-        {
-            self.fleet.foreigners.entry(id).or_insert(Foreigner { since: now, declined_in: None });
-            self.note_shopper();
-        } else if self.fleet.foreigners.remove(&id).is_some() {
-            self.drop_hold(Holder::Unit(Unit::Pod(id)));
-        }
-    }
-
-    pub(crate) fn is_foreigner(&self, id: PodId) -> bool {
-        self.fleet.foreigners.contains_key(&id)
-    }
-
-    pub(crate) fn note_shopper(&mut self) {
-        if self.fleet.has_groups() {
-            self.fleet.look_by(self.now.max(self.fleet.rests_until));
-        }
-    }
-
     pub(crate) fn break_promises_on(&mut self, node: &str) {
         if self.cluster.nodes.is_occupied(node) {
-            let is_there = |id: &OccupantId| {
-                *self.cluster.nodes[self.cluster.occupants[*id].node].name == *node
-            };
+            self.fleet.broken_ground.insert(node.into());
+        }
+    }
+
+    /// In one pass, however many nodes have come or gone.
+    pub(super) fn find_broken_promises(&mut self) {
+        let (ground, cluster) = (std::mem::take(&mut self.fleet.broken_ground), &self.cluster);
+        if !ground.is_empty() {
+            let is_there =
+                |id: &_| ground.contains(&cluster.nodes[cluster.occupants[*id].node].name);
             let broken = self
                 .holds
                 .promised()
-                .filter(|unit| self.holds.occupants_of(*unit).iter().any(is_there));
+                .filter(|it| self.holds.occupants_of(*it).iter().any(is_there));
             self.fleet.broken_promises.extend(broken);
         }
     }
@@ -88,6 +54,7 @@ impl Engine {
     }
 
     pub(super) fn renew_promises(&mut self) {
+        self.find_broken_promises();
         let broken = std::mem::take(&mut self.fleet.broken_promises);
         for unit in self.holds.promised().filter(|it| !broken.contains(it)).collect::<Vec<_>>() {
             self.haunt(unit);
@@ -111,13 +78,13 @@ impl Engine {
                 let demand =
                     self.cluster.catalog.demand_like(&held.member.demand, Vec::new(), None);
                 let member = Member { demand, claims: None, ..held.member.stand_in() };
-                self.add_ghost(Occupant::new(held.node, member, crate::model::Presence::Live));
+                self.add_ghost(Occupant::new(held.node, member, Presence::Live));
             }
         }
     }
 
     /// Runs `decide` without the pods that will be gone before any new node could be ready.
-    fn counting_on_endings(&mut self, decide: impl FnOnce(&mut Self)) {
+    pub(super) fn counting_on_endings(&mut self, decide: impl FnOnce(&mut Self)) {
         let (fleet, now) = (&self.fleet, self.now);
         let horizon = fleet.groups.values().map(|group| group.startup()).min().unwrap_or_default();
         let ending = self.tenancies.iter().filter(|tenancy| match tenancy.ends {
@@ -128,143 +95,11 @@ impl Engine {
             Ends::By(end) => now < end + LEEWAY / 2 && end <= now + horizon,
             _ => false,
         });
-        let ending: Vec<_> = ending
-            .filter_map(|it| self.pods[it.pod].seat.occupant())
-            .filter(|id| self.cluster.nodes[self.cluster.occupants[*id].node].spec.is_some())
-            .collect();
-        ending.iter().for_each(|id| self.cluster.lift(*id));
-        decide(self);
-        ending.iter().for_each(|id| self.cluster.restore(*id));
-    }
-
-    pub(super) fn serve_backlog(&mut self) {
-        let can_supply = |(group, room): (&crate::nodes::GroupState, Result<u32, _>)| {
-            room.is_ok() || !group.berths.is_empty()
-        };
-        if !self.headrooms().any(can_supply) {
-            return;
-        }
-        let mut lines = self.backlog.shoppers(MOST_UNITS_PER_ROUND);
-        lines.retain(|line| {
-            let is_whole = matches!(line.entries.front(), Some((_, Unit::Gang(_))));
-            self.has_waited(line.opened, is_whole)
-        });
-        let foreigners = self.unserved_foreigners();
-        if !lines.is_empty() || !foreigners.is_empty() {
-            self.counting_on_endings(|engine| {
-                engine.serve_lines(lines);
-                engine.serve_foreigners(foreigners);
-            });
-        }
-    }
-
-    fn has_waited(&mut self, since: Time, is_whole: bool) -> bool {
-        let usual = if is_whole { Duration::ZERO } else { BATCH };
-        let due = since + self.fleet.manner.delay_before_buying.unwrap_or(usual);
-        if self.now < due {
-            self.fleet.look_by(due);
-        }
-        self.now >= due
-    }
-
-    /// In the order in which free room would be given out.
-    fn serve_lines(&mut self, mut lines: Vec<Shopper>) {
-        for _ in 0..MOST_UNITS_PER_ROUND {
-            lines.retain(|line| !line.entries.is_empty());
-            let tree = &self.queues.tree;
-            let Some(line) = lines.iter_mut().min_by(|a, b| {
-                let (a, b) = (&a.entries[0].0, &b.entries[0].0);
-                let rank = |it: &Ticket| (it.priority, it.created);
-                (a.urgency != Urgency::Repair)
-                    .cmp(&(b.urgency != Urgency::Repair))
-                    .then(tree.order(a.queue, b.queue))
-                    .then(rank(a).cmp(&rank(b)))
-            }) else {
-                return;
-            };
-            let Some((_, unit)) = line.entries.pop_front() else { return };
-            line.length -= 1;
-            if !self.provide_for(unit, line.length) {
-                // Its line knows only that resources are short, so others may differ in the rest.
-                let fail_alike = !self.is_particular(unit);
-                self.backlog.decline(unit, fail_alike);
-                line.entries.retain(|_| !fail_alike);
-            }
-        }
-        self.fleet.look_by(self.now);
-    }
-
-    fn is_particular(&self, unit: Unit) -> bool {
-        let is_particular = |pod: &PodId| {
-            let member = self.pods.get(*pod).map(|pod| &pod.member);
-            member.is_some_and(|member| member.mounts.is_some() || member.company.is_some())
-        };
-        match unit {
-            Unit::Pod(pod) => is_particular(&pod),
-            Unit::Gang(id) => {
-                self.gangs.get(id).is_some_and(|it| it.members.iter().any(is_particular))
-            }
-        }
-    }
-
-    fn unserved_foreigners(&mut self) -> Vec<PodId> {
-        let (epoch, holds) = (Some(self.fleet.epoch), &self.holds);
-        let open = self.fleet.foreigners.iter().filter(|(id, foreigner)| {
-            foreigner.declined_in != epoch && holds.promise_of(Unit::Pod(**id)).is_none()
-        });
-        let mut pods: Vec<_> = open.map(|(id, foreigner)| (*id, foreigner.since)).collect();
-        if pods.iter().map(|(_, since)| *since).min().is_some_and(|it| !self.has_waited(it, false))
-        {
-            pods.clear();
-        }
-        pods.sort_by_key(|(id, _)| Reverse(self.pods[*id].priority));
-        pods.into_iter().map(|(id, _)| id).collect()
-    }
-
-    fn serve_foreigners(&mut self, pods: Vec<PodId>) {
-        let mut alike: BTreeMap<u64, usize> = BTreeMap::new();
-        pods.iter()
-            .for_each(|id| *alike.entry(self.pods[*id].member.demand.id()).or_default() += 1);
-        let (mut hopeless, mut turns) = (FxHashSet::default(), 0..MOST_UNITS_PER_ROUND);
-        for id in pods {
-            let member = self.pods[id].member.clone();
-            let followers =
-                alike.entry(member.demand.id()).and_modify(|count| *count -= 1).or_default();
-            if !hopeless.contains(&member) {
-                if turns.next().is_none() {
-                    return self.fleet.look_by(self.now);
-                }
-                if self.provide_for(Unit::Pod(id), *followers) {
-                    continue;
-                }
-                hopeless.insert(member);
-            }
-            let epoch = Some(self.fleet.epoch);
-            self.fleet.foreigners.entry(id).and_modify(|foreigner| foreigner.declined_in = epoch);
-        }
-    }
-
-    fn foreign_bid(&mut self, id: PodId) -> Option<Bid> {
-        let pod = &self.pods[id];
-        let mounts = pod.member.mounts.as_ref();
-        let is_blocked = pod.problem.is_some()
-            || self.fleet.market.is_snubbed(pod.member.demand.id(), &Name::default(), self.now)
-            || mounts
-                .and_then(|it| crate::placement::unusable_claim(&self.cluster.storage, it))
-                .is_some();
-        if is_blocked {
-            return None;
-        }
-        let (priority, created, key) =
-            (Reverse(pod.priority), pod.created, pod.reference.key.clone());
-        let ticket =
-            Ticket { urgency: Urgency::Normal, queue: QueueId::ROOT, priority, created, key };
-        let applicant = Applicant::from(self.successor_of(id));
-        Some(Bid::new(ticket, Request::flat(vec![applicant], 1, None)))
+        self.without_pods(ending.map(|tenancy| tenancy.pod).collect(), decide);
     }
 
     /// Returns whether the unit now has a promise.
-    fn provide_for(&mut self, unit: Unit, followers: usize) -> bool {
+    pub(super) fn provide_for(&mut self, unit: Unit, followers: usize) -> bool {
         let is_foreign = matches!(unit, Unit::Pod(id) if self.is_foreigner(id));
         let bid = match unit {
             _ if self.operations.contains_key(&unit) => None,

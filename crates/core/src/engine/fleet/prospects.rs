@@ -11,16 +11,14 @@ impl Engine {
     /// For an engine that writes nothing.
     pub fn hopeless_gangs(&mut self) -> Vec<(Key, Wait)> {
         self.survey();
-        let exists = |id: &_| self.cluster.nodes[self.cluster.occupants[*id].node].spec.is_some();
-        let seats = self.tenancies.iter().filter_map(|it| self.pods[it.pod].seat.occupant());
-        let seats: Vec<_> = seats.filter(|id| exists(id) && !self.is_daemon(*id)).collect();
-        seats.iter().for_each(|id| self.cluster.lift(*id));
-        let gangs = self.gangs.ids().collect::<Vec<_>>().into_iter();
-        let hopeless =
-            gangs.filter_map(|id| Some((self.gangs[id].key.clone(), self.lasting_obstacle(id)?)));
-        let hopeless = hopeless.collect();
-        seats.iter().for_each(|id| self.cluster.restore(*id));
-        hopeless
+        let pods = self.tenancies.iter().map(|tenancy| tenancy.pod);
+        let pods = pods.filter(|pod| !self.pods[*pod].standing.part_of_node).collect();
+        self.without_pods(pods, |engine| {
+            let gangs = engine.gangs.ids().collect::<Vec<_>>().into_iter();
+            gangs
+                .filter_map(|id| Some((engine.gangs[id].key.clone(), engine.lasting_obstacle(id)?)))
+                .collect()
+        })
     }
 
     fn lasting_obstacle(&mut self, id: GangId) -> Option<Wait> {

@@ -61,7 +61,7 @@ impl Engine {
             Some(Warning::Reclaim(None)) => known.or(Some(now + notice)),
             // The annotation outlives the machine that it was about.
             Some(Warning::Reclaim(Some(time))) => Some(time).filter(|time| {
-                let is_reborn = fleet.roll.boot_of(&node.name).is_some_and(|it| it.since > *time);
+                let is_reborn = fleet.roll.boots.get(&node.name).is_some_and(|it| it.since > *time);
                 let ready_since = node.machine.ready_since;
                 !is_reborn && ready_since.is_none_or(|it| it <= *time && now < *time + FALSE_ALARM)
             }),

@@ -50,14 +50,12 @@ impl Engine {
             else {
                 continue;
             };
-            let Some(node) = nodes.find(name).and_then(|id| nodes[id].spec.as_ref()) else {
-                continue;
-            };
+            let Some(node) = &nodes[asset.node].spec else { continue };
             let status = &mut group.status;
             status.nodes.push(name.clone());
             status.leaving += u32::from(fleet.departures.contains_key(name));
             status.ready += u32::from(node.outlook.closed.is_none() && !node.unready);
-            status.boots.extend(node.outlook.ends.and(fleet.roll.boot_of(name)).cloned());
+            status.boots.extend(node.outlook.ends.and(fleet.roll.boots.get(name)).cloned());
         }
     }
 

@@ -188,14 +188,14 @@ impl Engine {
     pub(super) fn keep_minimums(&mut self) {
         let groups = self.fleet.groups.iter();
         let wanting = groups.filter(|(_, it)| it.terms().min_nodes + it.terms().spare_nodes > 0);
-        for name in wanting.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-            let Some((group, Ok(headroom))) = self.headrooms().find(|it| it.0.object.name == name)
-            else {
-                continue;
-            };
+        let wanting: Vec<Name> = wanting.map(|(name, _)| name.clone()).collect();
+        let vacancies = if wanting.is_empty() { BTreeMap::new() } else { self.vacancies() };
+        for name in wanting {
+            let group = &self.fleet.groups[&name];
+            let Ok(headroom) = self.headroom(group, &self.allowance()) else { continue };
             let (terms, serial) = (group.terms(), group.serial);
-            let below_minimum = terms.min_nodes.saturating_sub(self.staying(group));
-            let lacking = below_minimum.max(terms.spare_nodes.saturating_sub(self.vacant(group)));
+            let below_minimum = terms.min_nodes.saturating_sub(self.fleet.turnover.staying(group));
+            let lacking = below_minimum.max(terms.spare_nodes.saturating_sub(vacancies[&name]));
             for index in 1..=lacking.min(headroom) {
                 self.add_berth(&name, serial + u64::from(index), Berth::default());
             }
