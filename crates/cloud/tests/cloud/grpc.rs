@@ -122,7 +122,7 @@ fn node() -> Vec<u8> {
 fn answer(books: &mut Books, method: &str, request: Bytes) -> Result<Vec<u8>, Status> {
     books.requests.push(method.into());
     if let Some((_, code, words)) = books.canned.clone().filter(|it| it.0 == method) {
-        return Err((code, words));
+        return if code == 0 { Ok(words.into_bytes()) } else { Err((code, words)) };
     }
     if method == "Refresh" {
         return Ok(Vec::new());
@@ -201,6 +201,13 @@ async fn an_error_comes_in_the_words_of_the_server() {
     let mock = mock().await;
     mock.books().canned = Some(("NodeGroupTargetSize", 2, "%22h100%22 not found".into()));
     mock.expect_misconfigured("NodeGroupTargetSize: \"h100\" not found").await;
+}
+
+#[tokio::test]
+async fn an_oversized_message_is_refused() {
+    let mock = mock().await;
+    mock.books().canned = Some(("NodeGroupNodes", 0, " ".repeat(65 << 20)));
+    assert!(mock.error().await.to_string().contains("more than 64 MiB"));
 }
 
 #[tokio::test]
