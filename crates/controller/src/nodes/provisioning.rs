@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use windlass_api::crd::API_VERSION;
 use windlass_api::crd::node_group::{NodeGroup, ProvisioningRequest};
+use windlass_api::time_of;
 use windlass_api::wire::{Condition, Header};
 use windlass_api::{Quantity, keys};
 use windlass_cloud::{Error, Provider, Reply, diagnose, fault};
@@ -234,6 +235,6 @@ fn failure(request: &Value) -> Option<(Time, Fault)> {
         _ => None,
     })?;
     let words = format!("{}: {}", condition.reason, condition.message);
-    let time = Time(condition.last_transition_time.unwrap_or_default().as_millisecond());
+    let time = time_of(condition.last_transition_time.unwrap_or_default());
     Some((time, fault(diagnose(&words).unwrap_or(usual), words)))
 }

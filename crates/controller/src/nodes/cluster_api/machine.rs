@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
+use windlass_api::time_of;
 use windlass_cloud::{diagnose, fault};
 use windlass_core::Time;
 use windlass_core::object::{Fault, FaultKind, Instance, InstanceState, Key, Name};
@@ -78,7 +79,7 @@ impl Machine {
             owner: controller(object).map(|(_, name)| name.into()).unwrap_or_default(),
             node: text(&status["nodeRef"]["name"]),
             provider_id: text(&object["spec"]["providerID"]),
-            created: created.map(|moment| Time(moment.as_millisecond())),
+            created: created.map(time_of),
             is_deleting: !metadata["deletionTimestamp"].is_null(),
             is_unhealthy: terminal.is_some()
                 || ["NodeHealthy", "HealthCheckSucceeded"]
