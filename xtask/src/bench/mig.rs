@@ -12,7 +12,7 @@ use super::usage::simulate;
 type Profile = (u32, u32, &'static [u32]);
 
 /// Each model with NVIDIA's MIG profiles for it, the largest last.
-const MODELS: [(&str, &[Profile]); 2] = [
+pub const MODELS: [(&str, &[Profile]); 2] = [
     (
         "a100",
         &[
@@ -73,15 +73,14 @@ fn objects(load: f64) -> Vec<Object> {
     for (model, profiles) in MODELS {
         slices += profiles[profiles.len() - 1].0 * GPUS_PER_NODE * NODES_OF_EACH;
         objects.push(node(model, 0));
-        objects.extend((0..GPUS_PER_NODE).flat_map(|gpu| gpu_slices(model, gpu, profiles)));
+        objects.extend(self::slices(model, profiles));
     }
     let slices_per_job: f64 = JOBS.iter().map(|(slices, share)| f64::from(*slices) * share).sum();
     let jobs_per_second = load * f64::from(slices) / slices_per_job / MEAN_RUNTIME;
     let mut rules = Vec::new();
     for (slices, share) in JOBS {
         let name = format!("{slices}g");
-        let selectors = json!({"selectors": [cel(&format!("GPU.slices == {slices}"))]});
-        objects.push(claim_template(&name, exactly(merged(some_gpus(1), selectors))));
+        objects.push(template(&name, slices));
         // In proportion, so that a scheduler which packs CPU and memory packs GPUs too.
         let worker = pod(&name, 0).claims_like(&name).request("cpu", 3 * slices);
         objects.push(job(&name, 1, worker.request("memory", format!("{}Gi", 24 * slices))));
@@ -95,6 +94,15 @@ fn objects(load: f64) -> Vec<Object> {
         "duration": SECONDS, "nodes": [{"name": "*", "copies": NODES_OF_EACH}], "workloads": rules,
     })));
     objects
+}
+
+pub fn template(name: &str, slices: u32) -> Object {
+    let selectors = json!({"selectors": [cel(&format!("GPU.slices == {slices}"))]});
+    claim_template(name, exactly(merged(some_gpus(1), selectors)))
+}
+
+pub fn slices(node: &str, profiles: &[Profile]) -> impl Iterator<Item = Object> {
+    (0..GPUS_PER_NODE).flat_map(move |gpu| gpu_slices(node, gpu, profiles))
 }
 
 /// One slice for the GPU's counters, and one for its partitions.

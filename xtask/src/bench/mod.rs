@@ -3,14 +3,18 @@
 mod alibaba;
 mod backlog;
 pub mod blind;
+mod breadth;
 mod check;
+mod churn;
 mod contender;
+mod everyday;
 mod mig;
 mod nodes;
 mod operations;
 mod plan;
 mod purchase;
 mod replicas;
+mod restart;
 mod scalers;
 mod simulate;
 mod sizing;
@@ -52,6 +56,12 @@ pub struct Args {
     /// In nodes and spot, use the seeds and the parts of traces that are set aside for tuning
     #[arg(long)]
     tuning: bool,
+    /// In breadth, run only these cases
+    #[arg(long, value_delimiter = ',')]
+    case: Vec<String>,
+    /// In breadth, the seed of the inputs
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
     /// Build nothing: measure the `windlass` that is beside this program
     #[arg(long)]
     prebuilt: bool,
@@ -70,6 +80,10 @@ enum Benchmark {
     Devices,
     /// Latency and idle CPU behind pods that cannot fit
     Backlog,
+    /// From a start among 150,000 pods to the first binding
+    Restart,
+    /// Memory while a million pods come and go
+    Churn,
     /// From a step of load on a scraped model server to its new scale
     Step,
     /// The CPU that 2,000 WorkloadScalers take; --pods changes their number
@@ -82,6 +96,8 @@ enum Benchmark {
     Page,
     /// The engine alone, with no API server
     Engine,
+    /// Every offline command and feature, on 50 to 5,000 nodes
+    Breadth,
     /// Stranded capacity in a fleet of partitioned GPUs, against first fit
     Mig,
     /// GPU allocation on Alibaba's 2023 trace; needs --traces
@@ -120,11 +136,14 @@ pub async fn run(args: Args) -> Result<()> {
             Benchmark::Spread => throughput::run(&workloads::SPREAD, &args).await?,
             Benchmark::Devices => throughput::run(&workloads::DEVICES, &args).await?,
             Benchmark::Backlog => backlog::run(&args).await?,
+            Benchmark::Restart => restart::run(&args).await?,
+            Benchmark::Churn => churn::run(&args).await?,
             Benchmark::Step => scalers::step().await?,
             Benchmark::Scalers => scalers::many(&args).await?,
             Benchmark::Purchase => purchase::run(&args).await?,
             Benchmark::Takeover => operations::takeover(&args).await?,
             Benchmark::Page => operations::page(&args).await?,
+            Benchmark::Breadth => breadth::run(&args)?,
             Benchmark::Mig => mig::run()?,
             Benchmark::Alibaba => alibaba::run(&args)?,
             Benchmark::Plan => plan::run(plan::Format::Json, &args)?,

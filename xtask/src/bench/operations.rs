@@ -16,7 +16,7 @@ const LOOKS: u32 = 5;
 /// The leader renews its Lease this often.
 const RENEWAL: Duration = Duration::from_secs(2);
 
-fn start(cluster: &Cluster, args: &[&str]) -> Result<Windlass> {
+pub fn start(cluster: &Cluster, args: &[&str]) -> Result<Windlass> {
     let binary = env::current_exe()?.with_file_name("windlass");
     Windlass::run_with(binary, cluster, cluster.windlass_kubeconfig(), args)
 }

@@ -40,9 +40,16 @@ pub async fn load(process: &Process, period: Duration) -> Result<f64> {
 }
 
 pub fn peak_mib(pid: u32) -> Result<u64> {
+    mib(pid, "VmHWM:")
+}
+
+pub fn resident_mib(pid: u32) -> Result<u64> {
+    mib(pid, "VmRSS:")
+}
+
+fn mib(pid: u32, field: &str) -> Result<u64> {
     let status = read(pid, "status")?;
-    let kib =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
     Ok(kib.context("unexpected /proc/PID/status")?.parse::<u64>()? / 1024)
 }
 
@@ -70,7 +77,8 @@ pub fn measure(args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Measured> 
         }
     };
     let seconds = start.elapsed().as_secs_f64();
-    ensure!(status.success(), "windlass ended with {status}");
+    // 1 is for findings.
+    ensure!(matches!(status.code(), Some(0 | 1)), "windlass ended with {status}");
     let printed = serde_json::from_slice(&fs::read(result)?)?;
     Ok(Measured { printed, seconds, cpu: used, peak_mib: peak })
 }

@@ -3,15 +3,17 @@
 use std::fmt;
 use std::fs;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use windlass_testbed::devices::*;
 use windlass_testbed::objects::*;
 use windlass_testbed::{ControlPlane, Options, until};
 
+use super::everyday::{Stencils, TEAMS};
 use super::{Args, usage};
 
 pub struct Workload {
@@ -97,6 +99,25 @@ pub const DEVICES: Workload = Workload {
         vec![device_claim(&name, wanted), pod.claims(&name)]
     },
 };
+
+/// A cluster at Kubernetes' limits, in which a few pods wait.
+pub const RESTART: Workload = Workload {
+    name: "restart",
+    nodes: 5_000,
+    pods: 150_000,
+    writes_per_pod: 1,
+    common: || (0..TEAMS).map(|team| namespace(&format!("team-{team}"))).collect(),
+    node: |index| vec![to_create(&EVERYDAY.node(index))],
+    pod: |index| vec![to_create(&EVERYDAY.pod(index))],
+};
+
+static EVERYDAY: LazyLock<Stencils> =
+    LazyLock::new(|| Stencils::new(serde_json::to_string).expect("values can be written"));
+
+fn to_create(json: &str) -> Object {
+    let object = Object::from(serde_json::from_str::<Value>(json).expect("a stencil is JSON"));
+    object.with(json!({"metadata": {"uid": null, "resourceVersion": null}}))
+}
 
 fn zoned_node(index: usize) -> Object {
     node(&format!("node-{index}"), 8).label(ZONE, format!("zone-{}", index % 4))

@@ -146,6 +146,12 @@ impl Scripted {
         self.shared.changed.send_replace(());
     }
 
+    /// Drops past requests, changes and Events, so that a long run fits in memory.
+    pub fn forget_past(&self) {
+        self.shared.script().requests.clear();
+        self.shared.store().forget_past();
+    }
+
     /// The matching requests so far, in order of arrival, whatever became of them.
     pub fn requests(&self, matches: impl Fn(&Request) -> bool) -> Vec<Request> {
         self.shared.script().requests.iter().filter(|request| matches(request)).cloned().collect()

@@ -116,6 +116,13 @@ impl Store {
         self.history.clear();
     }
 
+    /// Watches that are only a little behind go on.
+    pub fn forget_past(&mut self) {
+        self.compacted = self.compacted.max(self.revision.saturating_sub(5000));
+        self.history = self.history.split_off(&self.compacted);
+        self.objects.retain(|_, object| object["kind"] != "Event");
+    }
+
     fn select(&self, kind: &Kind, request: &Request) -> Vec<Value> {
         let storage = kind.storage();
         let chosen =
