@@ -9,6 +9,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
+use crate::object::{Labels, Name};
+
 /// Ordered by first appearance, never by address, so that runs repeat.
 pub struct Interned<T>(Arc<(u64, T)>);
 
@@ -88,17 +90,37 @@ impl<T: Hash> Hash for ByValue<T> {
 }
 
 /// Forgets unused values whenever it has doubled, so memory follows what is live.
-pub struct Interner<T> {
-    values: FxHashSet<ByValue<T>>,
-    next_id: u64,
+struct Pool<T> {
+    values: FxHashSet<T>,
     sweep_at: usize,
 }
 
 const SMALLEST_SWEEP: usize = 1024;
 
+impl<T> Default for Pool<T> {
+    fn default() -> Self {
+        Self { values: FxHashSet::default(), sweep_at: SMALLEST_SWEEP }
+    }
+}
+
+impl<T: Eq + Hash> Pool<T> {
+    fn add(&mut self, value: T, owners: impl Fn(&T) -> usize) {
+        if self.values.len() >= self.sweep_at {
+            self.values.retain(|known| owners(known) > 1);
+            self.sweep_at = SMALLEST_SWEEP.max(2 * self.values.len());
+        }
+        self.values.insert(value);
+    }
+}
+
+pub struct Interner<T> {
+    pool: Pool<ByValue<T>>,
+    next_id: u64,
+}
+
 impl<T> Default for Interner<T> {
     fn default() -> Self {
-        Self { values: FxHashSet::default(), next_id: 0, sweep_at: SMALLEST_SWEEP }
+        Self { pool: Pool::default(), next_id: 0 }
     }
 }
 
@@ -109,17 +131,30 @@ impl<T: Eq + Hash> Interner<T> {
 
     /// `compact` sees only new values, and must return an equal one.
     pub fn intern_with(&mut self, value: T, compact: impl FnOnce(T) -> T) -> Interned<T> {
-        if let Some(known) = self.values.get(&value) {
+        if let Some(known) = self.pool.values.get(&value) {
             return known.0.clone();
-        }
-        if self.values.len() >= self.sweep_at {
-            self.values.retain(|known| Arc::strong_count(&known.0.0) > 1);
-            self.sweep_at = SMALLEST_SWEEP.max(2 * self.values.len());
         }
         self.next_id += 1;
         let interned = Interned(Arc::new((self.next_id, compact(value))));
-        self.values.insert(ByValue(interned.clone()));
+        self.pool.add(ByValue(interned.clone()), |known| Arc::strong_count(&known.0.0));
         interned
+    }
+}
+
+/// Label keys and values repeat across pods and nodes, so one copy of each is kept.
+#[derive(Default)]
+pub struct Names(Pool<Name>);
+
+impl Names {
+    pub fn share(&mut self, name: &Name) -> Name {
+        self.0.values.get(name).cloned().unwrap_or_else(|| {
+            self.0.add(name.clone(), Name::strong_count);
+            name.clone()
+        })
+    }
+
+    pub fn labels(&mut self, labels: &Labels) -> Labels {
+        labels.iter().map(|(key, value)| (self.share(key), self.share(value))).collect()
     }
 }
 
@@ -134,7 +169,7 @@ mod tests {
         for value in 1..100_000 {
             interner.intern(value);
         }
-        assert!(interner.values.len() <= SMALLEST_SWEEP);
+        assert!(interner.pool.values.len() <= SMALLEST_SWEEP);
         assert_eq!(interner.intern(0).id(), kept.id());
     }
 }

@@ -5,6 +5,7 @@
 //! [`Outcome`]. The same input gives the same actions.
 
 mod answers;
+mod counts;
 pub mod devices;
 mod engine;
 mod intern;

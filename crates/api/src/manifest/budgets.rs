@@ -1,17 +1,35 @@
 //! The status that the disruption controller would give a PodDisruptionBudget.
 
-use windlass_core::object::{DisruptionBudget, Pod};
+use rustc_hash::FxHashSet;
+use windlass_core::object::{Key, Object, SelectorIndex};
 
-use crate::translate::budget::BudgetSpec;
+use super::Manifests;
 
-/// Takes the pods that exist for those expected, and the bound ones for healthy.
-pub(super) fn allowed(budget: &DisruptionBudget, spec: &BudgetSpec, pods: &[&Pod]) -> u32 {
-    let covered = pods.iter().filter(|pod| {
-        pod.key.namespace == budget.key.namespace
-            && !pod.phase.is_terminal()
-            && budget.selector.matches(&pod.labels)
-    });
-    let expected = covered.clone().count() as u32;
-    let healthy = covered.filter(|pod| pod.node.is_some() && !pod.terminating).count() as u32;
-    spec.allowed(expected, healthy)
+impl Manifests {
+    /// Takes the pods that exist for those expected, and the bound ones for healthy.
+    pub(super) fn settle_budgets(&mut self, unseen: &FxHashSet<Key>) {
+        let (mut pods, mut budgets, mut index) = (Vec::new(), Vec::new(), SelectorIndex::default());
+        for dated in &mut self.objects {
+            match &mut dated.object {
+                Object::Pod(pod) if !pod.phase.is_terminal() => pods.push(&**pod),
+                Object::DisruptionBudget(budget) if unseen.contains(&budget.key) => {
+                    index.insert(&budgets.len(), &budget.key.namespace, &budget.selector.0);
+                    budgets.push((budget, 0, 0));
+                }
+                _ => {}
+            }
+        }
+        for pod in pods {
+            for candidate in index.candidates(&pod.key.namespace, &pod.labels) {
+                let (budget, expected, healthy) = &mut budgets[*candidate];
+                if budget.selector.matches(&pod.labels) {
+                    *expected += 1;
+                    *healthy += u32::from(pod.node.is_some() && !pod.terminating);
+                }
+            }
+        }
+        for (budget, expected, healthy) in budgets {
+            budget.allowed = self.budgets[&budget.key].allowed(expected, healthy);
+        }
+    }
 }

@@ -11,7 +11,7 @@ use windlass_core::object::{Key, Kind, Name, Namespace, Object};
 use super::admission::requests_from_limits;
 use super::document::AN_OBJECT;
 use super::operated::{self, Expansion};
-use super::{Dated, Document, Error, Manifests, Options, Piece, budgets, volumes};
+use super::{Dated, Document, Error, Manifests, Options, Piece, volumes};
 use crate::crd::node_group::NodeGroup;
 use crate::formats::{kueue, volcano};
 use crate::kinds::Parsed;
@@ -306,7 +306,7 @@ impl<'a> Collector<'a> {
         operated::add_missing(std::mem::take(&mut self.expansions), &mut self.result);
         self.admit_workloads();
         self.add_daemon_sets();
-        self.settle_budgets();
+        self.result.settle_budgets(&self.unseen_budgets);
         self.add_namespaces();
         let objects = &mut self.result.objects;
         let provisioned = volumes::settle(objects.iter_mut().map(|dated| &mut dated.object));
@@ -411,22 +411,6 @@ impl<'a> Collector<'a> {
             let object = Object::DaemonSet(Box::new(workload.daemon_set()?));
             Some(Dated { created: workload.metadata.created(), ..undated(object) })
         }));
-    }
-
-    fn settle_budgets(&mut self) {
-        let (mut pods, mut unsettled) = (Vec::new(), Vec::new());
-        for dated in &mut self.result.objects {
-            match &mut dated.object {
-                Object::Pod(pod) => pods.push(&**pod),
-                Object::DisruptionBudget(budget) => unsettled.push(budget),
-                _ => {}
-            }
-        }
-        for budget in unsettled {
-            if self.unseen_budgets.contains(&budget.key) {
-                budget.allowed = budgets::allowed(budget, &self.result.budgets[&budget.key], &pods);
-            }
-        }
     }
 
     /// Namespace selectors need the namespaces that the input only mentions.

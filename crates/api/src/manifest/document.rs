@@ -92,9 +92,7 @@ impl Document {
         if self.kind == "Pod" && !metadata.resource_version.is_empty() {
             return FxBuildHasher.hash_one((&metadata.uid, &metadata.resource_version));
         }
-        let mut value: serde_json::Value = serde_json::from_str(&self.json).unwrap_or_default();
-        value.sort_all_objects();
-        FxBuildHasher.hash_one(value.to_string())
+        FxBuildHasher.hash_one(serde_json::from_str::<serde_json::Value>(&self.json).ok())
     }
 
     pub(super) fn parse<T>(

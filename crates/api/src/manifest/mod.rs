@@ -138,7 +138,12 @@ fn gather(
     std::thread::scope(|scope| {
         let (sender, pieces) = mpsc::sync_channel(PIECES_AHEAD);
         let splitter = scope.spawn(move || split(&sender));
-        pieces.into_iter().try_for_each(|piece| collector.add(piece))?;
+        // Taking them one by one would wake the splitter for each.
+        let bursts = std::iter::from_fn(move || {
+            let burst = [pieces.recv().ok()?].into_iter().chain(pieces.try_iter());
+            Some(Vec::from_iter(burst.take(PIECES_AHEAD)))
+        });
+        bursts.flatten().try_for_each(|piece| collector.add(piece))?;
         splitter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })?;
     collector.finish()

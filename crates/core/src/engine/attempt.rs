@@ -62,15 +62,14 @@ impl Engine {
         let own = holders.len();
         let mut fit = self.lifting(&holders, |engine, lifted| engine.place(&bid, lifted, effort));
         if fit.is_err() {
-            let yielding = self.yielding_holders(&bid).into_iter();
-            holders.extend(yielding.filter(|holder| !holders.contains(holder)).collect::<Vec<_>>());
+            self.add_yielding_holders(&bid, &mut holders);
             if holders.len() > own {
                 fit = self.lifting(&holders, |engine, lifted| engine.place(&bid, lifted, effort));
             }
         }
         let failure = match fit {
             Ok(placements) if self.leans_on_evictions(&bid, &holders, &placements) => {
-                placements.iter().for_each(|one| drop(self.cluster.remove(one.occupant)));
+                self.unplace(&placements);
                 self.leave_backlog(unit);
                 return self.evictions.defer(unit);
             }
@@ -176,6 +175,10 @@ impl Engine {
             }
             scope = Some(nodes);
         }
+    }
+
+    pub(super) fn unplace(&mut self, placements: &[Placement]) {
+        placements.iter().for_each(|one| drop(self.cluster.remove(one.occupant)));
     }
 
     /// Only other queues' reserves are in its way, and nodes that are bought are in nobody's.

@@ -1,39 +1,58 @@
 //! PodDisruptionBudgets, less the evictions that their status does not show yet.
 
-use std::collections::BTreeMap;
+use std::cell::Cell;
+
+use rustc_hash::FxHashMap;
 
 use crate::model::Identity;
-use crate::object::{DisruptionBudget, Key, Name};
+use crate::object::{DisruptionBudget, Key, SelectorIndex};
 
 #[derive(Default)]
-pub struct Budgets(BTreeMap<Key, DisruptionBudget>);
+pub struct Budgets {
+    all: FxHashMap<Key, DisruptionBudget>,
+    index: SelectorIndex<Key>,
+    /// Grows when a budget comes or changes its selector.
+    edition: u64,
+}
+
+/// Remembers that no budget covers a pod, as is true of most. Choosing victims asks about them all.
+#[derive(Default)]
+pub struct Uncovered(Cell<u64>);
 
 impl Budgets {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
-        self.0.keys()
+        self.all.keys()
     }
 
     pub fn set(&mut self, key: &Key, budget: Option<DisruptionBudget>) {
-        match budget {
-            Some(budget) => self.0.insert(key.clone(), budget),
-            None => self.0.remove(key),
-        };
+        let old = self.all.remove(key);
+        if let Some(old) = &old {
+            self.index.remove(key, &key.namespace, &old.selector.0);
+        }
+        if let Some(new) = budget {
+            self.edition += u64::from(old.is_none_or(|old| old.selector != new.selector));
+            self.index.insert(key, &key.namespace, &new.selector.0);
+            self.all.insert(key.clone(), new);
+        }
     }
 
     pub fn covering<'a>(&'a self, pod: &Identity) -> impl Iterator<Item = &'a DisruptionBudget> {
-        let from = self.0.range(Key::new(pod.namespace.clone(), Name::default())..);
-        let in_namespace = from.take_while(|(key, _)| key.namespace == pod.namespace);
-        in_namespace.map(|(_, budget)| budget).filter(|budget| budget.selector.matches(&pod.labels))
+        let budgets = self.index.candidates(&pod.namespace, &pod.labels).map(|key| &self.all[key]);
+        budgets.filter(|budget| budget.selector.matches(&pod.labels))
+    }
+
+    pub fn covers(&self, pod: &Identity, memo: &Uncovered) -> bool {
+        let covers = memo.0.get() != self.edition && self.covering(pod).next().is_some();
+        if !covers {
+            memo.0.set(self.edition);
+        }
+        covers
     }
 
     pub fn spend(&mut self, pod: &Identity) {
         let keys: Vec<Key> = self.covering(pod).map(|budget| budget.key.clone()).collect();
         for key in keys {
-            self.0
+            self.all
                 .entry(key)
                 .and_modify(|budget| budget.allowed = budget.allowed.saturating_sub(1));
         }

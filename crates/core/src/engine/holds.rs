@@ -213,8 +213,9 @@ impl Engine {
         holders.into_iter().filter(|holder| self.holds.all.contains_key(holder)).collect()
     }
 
-    /// Others' holds whose room this bid may take all the same.
-    pub(super) fn yielding_holders(&self, bid: &Bid) -> Vec<Holder> {
+    /// Others' holds whose room this bid may take all the same. None is added twice, which would
+    /// free its room twice.
+    pub(super) fn add_yielding_holders(&self, bid: &Bid, own: &mut Vec<Holder>) {
         let (holds, queue, priority) = (&self.holds, bid.ticket.queue, bid.ticket.priority.0);
         let is_within_quota = self.queues.tree.is_within_quota(&bid.claim());
         let heads =
@@ -224,7 +225,8 @@ impl Engine {
         let vacating =
             holds.vacating.range(first..).take_while(|it| it.0 == queue && it.1 < priority);
         let outranked = nominations.chain(vacating.map(|(.., holder)| holder)).cloned();
-        heads.map(|(holder, _)| holder).chain(outranked).collect()
+        let yielding = heads.map(|(holder, _)| holder).chain(outranked);
+        own.extend(yielding.filter(|holder| !own.contains(holder)).collect::<Vec<_>>());
     }
 
     /// Runs `decide` as if these holds were not charged, with the occupants to lift in a trial.

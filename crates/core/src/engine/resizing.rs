@@ -127,7 +127,10 @@ impl Engine {
             return Ok(());
         };
         let charge = self.queues.charge_of(&self.cluster, room);
-        let charge = if instead { charge.beyond(&tenancy.charge) } else { charge };
+        let mut charge = if instead { charge.beyond(&tenancy.charge) } else { charge };
+        if let Some(in_doubt) = self.charge_in_doubt(tenancy.queue) {
+            charge.add(&in_doubt, 1);
+        }
         let shielded = tenancy.entry == Some(Entry::Shielded);
         let excesses = self.queues.tree.excesses(tenancy.queue, &charge, shielded);
         if excesses.is_empty() { Ok(()) } else { Err(Obstacle::QueueLimit) }

@@ -136,21 +136,15 @@ impl Engine {
         Some(WhatIf { change: Change::Quota { lacking, victims }, fits: true })
     }
 
-    /// Each once: a hold that is lifted twice would free its room twice.
-    fn holders_out_of_the_way(&mut self, unit: Unit, bid: &Bid) -> Vec<Holder> {
-        let (own, mut yielding) = (self.own_holders(unit, bid), self.yielding_holders(bid));
-        yielding.retain(|holder| !own.contains(holder));
-        [own, yielding].concat()
+    fn holders_out_of_the_way(&self, unit: Unit, bid: &Bid) -> Vec<Holder> {
+        let mut holders = self.own_holders(unit, bid);
+        self.add_yielding_holders(bid, &mut holders);
+        holders
     }
 
     fn why_not(&mut self, bid: &Bid, lifted: &[OccupantId]) -> Option<Why> {
-        match self.place(bid, lifted, Effort::Longer) {
-            Ok(placed) => {
-                placed.iter().for_each(|one| drop(self.cluster.remove(one.occupant)));
-                None
-            }
-            Err(failure) => Some(failure.why),
-        }
+        let placed = self.place(bid, lifted, Effort::Longer);
+        placed.map(|placed| self.unplace(&placed)).err().map(|failure| failure.why)
     }
 
     fn try_changes(

@@ -134,9 +134,7 @@ impl<'a> Victims<'a> {
     }
 
     fn budgets_broken<'t>(&self, pods: impl Iterator<Item = &'t Tenancy>) -> u32 {
-        if self.budgets.is_empty() {
-            return 0;
-        }
+        let pods = pods.filter(|pod| self.budgets.covers(&pod.identity, &pod.uncovered));
         let (mut spent, mut broken) = (FxHashMap::<&Key, u32>::default(), 0);
         for budget in pods.flat_map(|pod| self.budgets.covering(&pod.identity)) {
             let before = || self.tally.per_budget.get(&budget.key).copied().unwrap_or(0);

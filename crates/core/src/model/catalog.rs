@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::member::*;
 use super::{ClaimUse, Needs};
-use crate::intern::{Interned, Interner};
+use crate::intern::{Interned, Interner, Names};
 use crate::object::{
     CPU, HostPort, Labels, MEMORY, Name, NeighbourRules, NodeRules, PODS, PodTerm, PodVolume,
     Resources, Shape, Spread, is_gpu,
@@ -204,30 +204,5 @@ impl Catalog {
             max_skew: rule.max_skew,
             min_domains: rule.min_domains,
         }
-    }
-}
-
-/// Label keys and values repeat across pods and nodes, so one copy of each is kept.
-#[derive(Default)]
-struct Names {
-    known: rustc_hash::FxHashSet<Name>,
-    sweep_at: usize,
-}
-
-impl Names {
-    fn share(&mut self, name: &Name) -> Name {
-        if let Some(known) = self.known.get(name) {
-            return known.clone();
-        }
-        if self.known.len() >= self.sweep_at {
-            self.known.retain(|known| Name::strong_count(known) > 1);
-            self.sweep_at = 2 * self.known.len() + 1024;
-        }
-        self.known.insert(name.clone());
-        name.clone()
-    }
-
-    fn labels(&mut self, labels: &Labels) -> Labels {
-        labels.iter().map(|(key, value)| (self.share(key), self.share(value))).collect()
     }
 }

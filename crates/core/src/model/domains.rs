@@ -56,6 +56,10 @@ impl Domains {
         (domain != OUTSIDE).then_some(domain as usize)
     }
 
+    pub fn named(&self, value: &str) -> Option<usize> {
+        self.numbers.get(value).map(|domain| *domain as usize)
+    }
+
     pub fn count(&self) -> usize {
         self.numbers.len()
     }

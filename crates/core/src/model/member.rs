@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{ClaimUse, Needs};
 use crate::intern::Interned;
-use crate::object::{HostPort, Key, Labels, Name, NodeRules, PodSelector, PodVolume};
+use crate::object::{HostPort, Key, Labels, Name, NodeRules, PodSelector, PodVolume, Requirement};
 use crate::placement::Compute;
 
 /// What is placed. Its pod may not exist yet.
@@ -70,6 +70,19 @@ pub struct Selection {
     pub selectors: Vec<PodSelector>,
     /// Topology spread does not count terminating pods; affinity does.
     pub live_only: bool,
+}
+
+impl Selection {
+    pub fn rules(&self) -> impl Iterator<Item = &Requirement> {
+        self.selectors.iter().flat_map(|pods| &pods.labels.0)
+    }
+
+    /// Empty if it may reach into several.
+    pub fn only_namespace(&self) -> Name {
+        let narrow =
+            |it: &&PodSelector| it.namespace_selector.is_none() && it.namespaces.len() == 1;
+        self.selectors.iter().find(narrow).map(|it| it.namespaces[0].clone()).unwrap_or_default()
+    }
 }
 
 /// Which pods a member must, or must not, be near.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use super::appetites::Appetites;
 use super::{Cluster, NodeId, Occupant};
 use crate::devices::{WHOLE, Worth};
 use crate::intern::Interned;
@@ -15,15 +16,13 @@ const FEWEST_PODS: usize = 32;
 /// Learning visits every pod and makes every ranking stale, so it happens ever more rarely, down
 /// to once in this many arrivals or once per turnover.
 const LONGEST_LESSON: usize = 4096;
-const MOST_APPETITES: usize = 24;
 const MOST_TASTES: usize = 32;
 
 #[derive(Default)]
 pub struct Mix {
     /// Grows when anything here changes.
     pub edition: u64,
-    /// The commonest shapes. Empty while nothing is learned.
-    pub appetites: Vec<Appetite>,
+    pub appetites: Appetites,
     /// The part of all GPU use that is by shares and partitions.
     pub shared: f32,
     /// By node: how heavily the pods that can use only some GPUs lean on its own. One means that
@@ -32,15 +31,6 @@ pub struct Mix {
     /// Pods that have come since the last lesson, and how many the next one waits for.
     pub(super) arrivals: usize,
     due: usize,
-}
-
-#[derive(PartialEq)]
-pub struct Appetite {
-    /// Thousandths of a GPU that one unit of CPU or memory keeps busy.
-    pub per_cpu: f32,
-    pub per_memory: f32,
-    /// Its part of all GPU use.
-    pub weight: f32,
 }
 
 /// Which GPUs a pod accepts: its node rules, and its first device request's class and selectors.
@@ -90,7 +80,7 @@ impl Cluster {
         let total = shapes.values().sum::<u64>() as f32;
         let in_shares = shares.iter().map(|(size, count)| u64::from(*size) * count).sum::<u64>();
         self.mix.shared = in_shares as f32 / total;
-        self.mix.appetites = appetites(shapes);
+        self.mix.appetites = Appetites::learn(shapes);
         self.mix.scarcity = self.scarcity(tastes, total);
         self.devices.inventory.worth = Worth::learn(&shares);
         self.mix.edition += 1;
@@ -131,17 +121,4 @@ impl Cluster {
         }
         scarcity
     }
-}
-
-fn appetites(shapes: BTreeMap<(i64, i64, u64), u64>) -> Vec<Appetite> {
-    let mut shapes: Vec<_> = shapes.into_iter().collect();
-    shapes.sort_by_key(|(_, used)| std::cmp::Reverse(*used));
-    shapes.truncate(MOST_APPETITES);
-    let total = shapes.iter().map(|(_, used)| used).sum::<u64>() as f32;
-    let appetites = shapes.into_iter().map(|((cpu, memory, gpus), used)| Appetite {
-        per_cpu: gpus as f32 / cpu.max(1) as f32,
-        per_memory: gpus as f32 / memory.max(1) as f32,
-        weight: used as f32 / total,
-    });
-    appetites.collect()
 }

@@ -1,10 +1,12 @@
 //! The one picture of the cluster on which every decision is tried.
 
+mod appetites;
 mod catalog;
 mod claims;
 mod devices;
 mod domains;
 mod future;
+mod labelled;
 mod member;
 mod mix;
 mod neighbours;
@@ -147,7 +149,7 @@ impl Cluster {
         let occupant = &self.occupants[id];
         self.nodes.charge(id, occupant, if arriving { 1 } else { -1 });
         if !occupant.is_hold() {
-            self.neighbours.count(occupant, arriving);
+            self.neighbours.count(id, occupant, arriving);
             self.storage.count(occupant, arriving);
         }
         self.charge_devices(id, if arriving { 1 } else { -1 });

@@ -1,17 +1,18 @@
 //! Where the pods are that affinity and spread rules care about, kept current as pods come and go.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
+use super::labelled::Labelled;
 use super::{
-    Domains, Identity, NodeId, Nodes, Occupant, Occupants, Presence, Selection, Tally, Term,
-    Topology,
+    Domains, Identity, NodeId, Nodes, Occupant, OccupantId, Occupants, Presence, Selection, Tally,
+    Term, Topology,
 };
+use crate::counts::count;
 use crate::intern::Interned;
-use crate::object::{Labels, Name, Operator, PodSelector};
+use crate::object::{Labels, Name, PodSelector, SelectorIndex};
 
 /// Caches are emptied, and refilled on demand, once they pass these sizes.
 const MOST_SELECTIONS: usize = 2048;
@@ -47,8 +48,9 @@ struct Whereabouts {
 pub struct Neighbours {
     namespaces: FxHashMap<Name, Labels>,
     populations: FxHashMap<Population, Whereabouts>,
-    selected: LabelIndex,
-    carrying: LabelIndex,
+    selected: PopulationIndex,
+    carrying: PopulationIndex,
+    labelled: Labelled,
     /// Terms that may have no carrier left.
     vacated: Vec<Population>,
     tallies: Slab<Tally>,
@@ -116,7 +118,8 @@ impl Neighbours {
             && self.matches(selection, &pod.member.identity)
     }
 
-    pub(super) fn count(&mut self, pod: &Occupant, arriving: bool) {
+    pub(super) fn count(&mut self, id: OccupantId, pod: &Occupant, arriving: bool) {
+        self.labelled.count(id, pod, arriving);
         let candidates = self.selected.candidates(&pod.member.identity);
         let mut joined: Vec<Population> =
             candidates.filter(|known| self.is_selected(known.selection(), pod)).cloned().collect();
@@ -126,11 +129,7 @@ impl Neighbours {
         }
         for population in joined {
             let Some(whereabouts) = self.populations.get_mut(&population) else { continue };
-            let here = whereabouts.per_node.entry(pod.node).or_default();
-            *here = if arriving { *here + 1 } else { *here - 1 };
-            if *here == 0 {
-                whereabouts.per_node.remove(&pod.node);
-            }
+            count(&mut whereabouts.per_node, pod.node, arriving);
             for (_, tally) in &whereabouts.tallies {
                 self.tallies[tally.0].count(pod.node, arriving);
             }
@@ -185,11 +184,16 @@ impl Neighbours {
         id
     }
 
-    fn find(&self, wanted: &Selection, nodes: &Nodes, all: &Occupants) -> FxHashMap<NodeId, u32> {
+    fn find(
+        &mut self,
+        wanted: &Selection,
+        nodes: &Nodes,
+        all: &Occupants,
+    ) -> FxHashMap<NodeId, u32> {
         let mut per_node = FxHashMap::default();
-        for pod in nodes.occupants().map(|id| &all[id]) {
-            if !pod.is_hold() && self.is_selected(wanted, pod) {
-                *per_node.entry(pod.node).or_default() += 1;
+        for id in self.labelled.candidates(wanted.rules(), nodes, all) {
+            if self.is_selected(wanted, &all[id]) {
+                count(&mut per_node, all[id].node, true);
             }
         }
         per_node
@@ -198,6 +202,7 @@ impl Neighbours {
     /// Called between trials, which may rely on their tallies throughout.
     pub fn drop_outdated(&mut self, nodes: &Nodes) {
         if self.selected.len > MOST_SELECTIONS {
+            self.labelled = Labelled::default();
             self.drop_selections();
         }
         if self.node_revision != nodes.revision || self.tallied_domains > MOST_TALLIED_DOMAINS {
@@ -251,7 +256,7 @@ impl Neighbours {
     }
 
     fn drop_selections(&mut self) {
-        self.selected = LabelIndex::default();
+        self.selected = PopulationIndex::default();
         self.populations.retain(|population, _| matches!(population, Population::Carrying(_)));
         self.drop_tallies();
     }
@@ -264,48 +269,26 @@ impl Neighbours {
     }
 }
 
-/// Finds the few selectors that could match a pod, by one label that each of them requires.
 #[derive(Default)]
-struct LabelIndex {
-    by_label: FxHashMap<(Name, Name), BTreeSet<Population>>,
-    unanchored: BTreeSet<Population>,
+struct PopulationIndex {
+    index: SelectorIndex<Population>,
     len: usize,
 }
 
-impl LabelIndex {
-    fn anchors(population: &Population) -> Option<impl Iterator<Item = (Name, Name)>> {
-        let mut rules = population.selection().selectors.iter().flat_map(|pods| &pods.labels.0);
-        rules.find_map(|rule| match &rule.operator {
-            Operator::In(values) => Some(values.iter().map(|v| (rule.key.clone(), v.clone()))),
-            _ => None,
-        })
-    }
-
+impl PopulationIndex {
     fn insert(&mut self, population: &Population) {
+        let selection = population.selection();
         self.len += 1;
-        let Some(anchors) = Self::anchors(population) else {
-            self.unanchored.insert(population.clone());
-            return;
-        };
-        for label in anchors {
-            self.by_label.entry(label).or_default().insert(population.clone());
-        }
+        self.index.insert(population, &selection.only_namespace(), selection.rules());
     }
 
     fn remove(&mut self, population: &Population) {
+        let selection = population.selection();
         self.len -= 1;
-        self.unanchored.remove(population);
-        for label in Self::anchors(population).into_iter().flatten() {
-            let anchored = self.by_label.entry(label.clone()).or_default();
-            anchored.remove(population);
-            if anchored.is_empty() {
-                self.by_label.remove(&label);
-            }
-        }
+        self.index.remove(population, &selection.only_namespace(), selection.rules());
     }
 
     fn candidates(&self, pod: &Identity) -> impl Iterator<Item = &Population> {
-        let anchored = pod.labels.iter().filter_map(|label| self.by_label.get(label));
-        anchored.flatten().chain(&self.unanchored)
+        self.index.candidates(&pod.namespace, &pod.labels)
     }
 }

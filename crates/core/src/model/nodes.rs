@@ -53,7 +53,8 @@ pub struct NodeState {
     /// Extended resources that a class serves here, with how many of its devices are free.
     backed: Vec<(Interned<Resource>, i64)>,
     ports: Vec<HostPort>,
-    journal_entry: u64,
+    /// New whenever what fits on it may have changed.
+    pub journal_entry: u64,
 }
 
 impl NodeState {

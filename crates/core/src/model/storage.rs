@@ -1,16 +1,15 @@
 //! Claims, volumes and drivers, and the volumes that placed pods are counting on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
 use super::Occupant;
+use crate::counts::count;
 use crate::object::{
-    CsiDriver, CsiNode, Key, Kind, Name, Node, NodeSelector, Object, Operator, StorageCapacity,
-    StorageClass, Volume, VolumeAttachment, VolumeClaim,
+    CsiDriver, CsiNode, HOSTNAME_LABEL, Key, Kind, Name, Node, NodeSelector, Object, Operator,
+    SelectorIndex, StorageCapacity, StorageClass, Volume, VolumeAttachment, VolumeClaim,
 };
-
-const HOSTNAME: &str = "kubernetes.io/hostname";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum VolumeSource {
@@ -30,7 +29,9 @@ pub struct Storage {
     pub claims: FxHashMap<Key, VolumeClaim>,
     pub volumes: FxHashMap<Name, Volume>,
     pub classes: FxHashMap<Name, StorageClass>,
-    pub capacities: BTreeMap<Key, StorageCapacity>,
+    capacities: FxHashMap<Key, StorageCapacity>,
+    /// By class.
+    capacity_index: SelectorIndex<Key>,
     pub drivers: FxHashMap<Name, CsiDriver>,
     pub csi_nodes: FxHashMap<Name, CsiNode>,
     attachments: FxHashMap<Name, VolumeAttachment>,
@@ -49,7 +50,10 @@ impl Storage {
         match object {
             Object::VolumeClaim(claim) => drop(self.claims.insert(key, claim)),
             Object::StorageClass(class) => drop(self.classes.insert(key.name, class)),
-            Object::StorageCapacity(capacity) => drop(self.capacities.insert(key, capacity)),
+            Object::StorageCapacity(capacity) => {
+                self.capacity_index.insert(&key, &capacity.class, &capacity.nodes.0);
+                self.capacities.insert(key, capacity);
+            }
             Object::CsiDriver(driver) => drop(self.drivers.insert(key.name, driver)),
             Object::CsiNode(node) => drop(self.csi_nodes.insert(key.name, node)),
             Object::VolumeAttachment(attachment) => {
@@ -73,7 +77,11 @@ impl Storage {
         match kind {
             Kind::VolumeClaim => drop(self.claims.remove(key)),
             Kind::StorageClass => drop(self.classes.remove(&key.name)),
-            Kind::StorageCapacity => drop(self.capacities.remove(key)),
+            Kind::StorageCapacity => {
+                if let Some(capacity) = self.capacities.remove(key) {
+                    self.capacity_index.remove(key, &capacity.class, &capacity.nodes.0);
+                }
+            }
             Kind::CsiDriver => drop(self.drivers.remove(&key.name)),
             Kind::CsiNode => drop(self.csi_nodes.remove(&key.name)),
             Kind::VolumeAttachment => {
@@ -111,6 +119,17 @@ impl Storage {
             Kind::VolumeAttachment => global(&self.attachments),
             _ => Vec::new(),
         }
+    }
+
+    /// Whether its class's driver has published room for the claim on the node.
+    pub fn has_capacity(&self, claim: &VolumeClaim, node: &Node) -> bool {
+        let mut keys = self.capacity_index.candidates(&claim.traits.class, &node.labels);
+        keys.any(|key| {
+            let capacity = &self.capacities[key];
+            capacity.largest_volume >= claim.traits.bytes
+                && capacity.class == claim.traits.class
+                && capacity.nodes.matches(&node.labels)
+        })
     }
 
     pub fn is_in_use(&self, claim: &Key) -> bool {
@@ -166,7 +185,7 @@ impl Storage {
         node: &Node,
         suits: impl Fn(&Volume) -> bool,
     ) -> Option<&Volume> {
-        let hosts = [node.labels.get(HOSTNAME).cloned(), Some(Name::default())];
+        let hosts = [node.labels.get(HOSTNAME_LABEL).cloned(), Some(Name::default())];
         let shelves = hosts.into_iter().flatten().map(|host| (claim.traits.class.clone(), host));
         let found = shelves.filter_map(|shelf| {
             let large_enough =
@@ -175,6 +194,20 @@ impl Storage {
             unplanned.map(|(_, name)| &self.volumes[name]).find(|volume| suits(volume))
         });
         found.min_by_key(|volume| volume.traits.bytes)
+    }
+
+    /// The hosts with a disk for the claim, if nothing but local disks can serve it.
+    pub fn only_hosts(&self, claim: &VolumeClaim) -> Option<Vec<&Name>> {
+        if let Some(volume) = self.bound_volume(claim) {
+            return Some(vec![host_of(volume)?]);
+        }
+        let class = self.classes.get(&claim.traits.class)?;
+        let has_other_means = class.provisioner.is_some()
+            || self.plan_for(&claim.key).is_some()
+            || self.reserved_for(claim).next().is_some()
+            || self.unclaimed.contains_key(&(class.name.clone(), Name::default()));
+        let shelves = self.unclaimed.keys().filter(|(its, _)| *its == class.name);
+        (!has_other_means).then(|| shelves.map(|(_, host)| host).collect())
     }
 
     /// Includes volumes that linger after their pods have gone.
@@ -186,11 +219,7 @@ impl Storage {
 
     pub(super) fn count(&mut self, pod: &Occupant, arriving: bool) {
         for (claim, _) in pod.member.mounts.iter().flat_map(|mounts| mounts.claims()) {
-            let users = self.users.entry(claim.clone()).or_default();
-            *users = if arriving { *users + 1 } else { *users - 1 };
-            if *users == 0 {
-                self.users.remove(&claim);
-            }
+            count(&mut self.users, claim, arriving);
         }
         for (claim, source) in &pod.volumes {
             let (source, pods) = self.planned.entry(claim.clone()).or_insert((source.clone(), 0));
@@ -208,14 +237,14 @@ impl Storage {
 }
 
 fn shelf_of(volume: &Volume) -> (Name, Name) {
-    let host = match &volume.affinity {
-        NodeSelector::AnyOf(terms) if terms.len() == 1 => {
-            terms[0].labels.0.iter().find_map(|rule| match &rule.operator {
-                Operator::In(hosts) if &*rule.key == HOSTNAME && hosts.len() == 1 => hosts.first(),
-                _ => None,
-            })
-        }
+    (volume.traits.class.clone(), host_of(volume).cloned().unwrap_or_default())
+}
+
+fn host_of(volume: &Volume) -> Option<&Name> {
+    let NodeSelector::AnyOf(terms) = &volume.affinity else { return None };
+    let [term] = &terms[..] else { return None };
+    term.labels.0.iter().find_map(|rule| match &rule.operator {
+        Operator::In(hosts) if &*rule.key == HOSTNAME_LABEL && hosts.len() == 1 => hosts.first(),
         _ => None,
-    };
-    (volume.traits.class.clone(), host.cloned().unwrap_or_default())
+    })
 }

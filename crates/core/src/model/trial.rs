@@ -5,7 +5,7 @@ use super::{
     Topology,
 };
 use crate::intern::Interned;
-use crate::object::{Name, Resources};
+use crate::object::{HOSTNAME_LABEL, Name, Resources};
 
 /// A transaction on the cluster. Dropping it undoes every edit.
 pub struct Trial<'a> {
@@ -95,6 +95,11 @@ impl<'a> Trial<'a> {
 
     pub fn domains(&mut self, topology: &Interned<Topology>) -> std::sync::Arc<Domains> {
         self.cluster.neighbours.domains(topology, &self.cluster.nodes)
+    }
+
+    pub fn hosts(&mut self) -> std::sync::Arc<Domains> {
+        let hosts = self.cluster.catalog.topology(HOSTNAME_LABEL.into());
+        self.domains(&hosts)
     }
 
     /// Counts a population by domain, and keeps counting until the trial ends.

@@ -11,6 +11,7 @@ mod node_group;
 mod pod;
 mod queue;
 mod resources;
+mod selector_index;
 mod storage;
 
 use std::fmt;
@@ -27,6 +28,7 @@ pub use node_group::*;
 pub use pod::*;
 pub use queue::*;
 pub use resources::*;
+pub use selector_index::*;
 pub use storage::*;
 
 pub type Name = Arc<str>;

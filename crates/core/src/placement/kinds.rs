@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::devices::Tactic;
 use super::neighbour_rules::NeighbourChecks;
-use super::{Confinement, Latitude, Parts, Request, Role, volumes};
+use super::volumes::{self, Tether};
+use super::{Confinement, Latitude, Parts, Request, Role};
 use crate::Constraint;
 use crate::intern::Interned;
 use crate::model::{
@@ -52,6 +53,7 @@ pub struct Kind {
     pub likeness: Likeness,
     pub checks: NeighbourChecks,
     pub applicants: Vec<usize>,
+    tether: Option<Tether>,
     tactic: Rc<Tactic>,
 }
 
@@ -63,7 +65,8 @@ impl Kind {
 
     /// The unmet preferences of a node that has room, or `None` if a rule forbids it.
     pub fn judge(&self, cluster: &Cluster, node: NodeId) -> Option<u32> {
-        let allowed = self.checks.allows(&cluster.neighbours, node)
+        let allowed = !self.tether.as_ref().is_some_and(|it| it.excludes(node))
+            && self.checks.allows(&cluster.neighbours, node)
             && self.volume_rejection(cluster, node).is_none();
         let fallbacks = allowed.then(|| self.judge_devices(cluster, node))?.ok()?;
         Some(self.checks.penalty(&cluster.neighbours, node) + fallbacks)
@@ -74,7 +77,10 @@ impl Kind {
     }
 
     pub fn volume_rejection(&self, cluster: &Cluster, node: NodeId) -> Option<Constraint> {
-        volumes::plan(cluster, self.likeness.mounts.as_ref()?, node).err()
+        match &self.tether {
+            Some(tether) if tether.excludes(node) => Some(tether.elsewhere.clone()),
+            _ => volumes::plan(cluster, self.likeness.mounts.as_ref()?, node).err(),
+        }
     }
 }
 
@@ -155,6 +161,7 @@ impl<'a> Sorter<'a> {
                     likeness: like.clone(),
                     checks: NeighbourChecks::new(member, &like.terms_about_it, trial),
                     applicants: Vec::new(),
+                    tether: member.mounts.as_ref().and_then(|mounts| Tether::of(trial, mounts)),
                     tactic: self.tactic.clone(),
                 });
                 self.kinds.len() - 1

@@ -1,6 +1,7 @@
 //! `fit`: the one function that finds room. Every remedy edits a trial and then calls it.
 
 mod bounds;
+mod caches;
 mod confinement;
 mod devices;
 mod joint;

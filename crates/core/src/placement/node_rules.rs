@@ -1,7 +1,6 @@
 //! Rules that depend on a node's labels, taints and features alone.
 
 use crate::Constraint;
-use crate::model::{NodeId, Nodes};
 use crate::object::{CapacityType, Effect, Node, NodeRules, Outlook, Taint};
 
 impl NodeRules {
@@ -46,8 +45,11 @@ impl NodeRules {
         self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
     }
 
-    /// A `PreferNoSchedule` taint outweighs every preferred term.
-    fn penalty(&self, node: &Node) -> u32 {
+    /// `None` if they forbid the node. A `PreferNoSchedule` taint outweighs every preferred term.
+    pub(super) fn penalty(&self, node: &Node) -> Option<u32> {
+        if self.rejection(node).is_some() {
+            return None;
+        }
         let soft_taints = node.taints.iter().filter(|taint| !self.tolerates(taint));
         let soft_taints = soft_taints.filter(|taint| taint.effect == Effect::PreferNoSchedule);
         let unmet = self.preferred.iter().filter(|rule| !rule.term.matches(node));
@@ -58,7 +60,7 @@ impl NodeRules {
             u32::from(future) * 4 + u32::from(self.outlasts(node)) * 2 + u32::from(is_dear);
         let unmet_weight =
             unmet.map(|rule| u32::from(rule.weight)).sum::<u32>() + (reluctance << 20);
-        ((soft_taints.count().min(127) as u32) << 24) + unmet_weight.min(MOST_PREFERENCE)
+        Some(((soft_taints.count().min(127) as u32) << 24) + unmet_weight.min(MOST_PREFERENCE))
     }
 }
 
@@ -68,22 +70,4 @@ pub const MOST_PREFERENCE: u32 = (1 << 23) - 1;
 fn cordon() -> Taint {
     let key = "node.kubernetes.io/unschedulable".into();
     Taint { key, value: "".into(), effect: Effect::NoSchedule }
-}
-
-/// One set of rules judged on each node, and again only when that node has changed. By node index:
-/// its revision, and its penalty.
-#[derive(Default)]
-pub struct Eligibility(Vec<(u64, Option<u32>)>);
-
-impl Eligibility {
-    /// `None` where the rules forbid the node.
-    pub fn penalty(&mut self, rules: &NodeRules, nodes: &Nodes, id: NodeId) -> Option<u32> {
-        self.0.resize(nodes.id_limit(), (0, None));
-        let (node, known) = (&nodes[id], &mut self.0[id.index()]);
-        if known.0 != node.revision {
-            let allowed = node.spec.as_ref().filter(|spec| rules.rejection(spec).is_none());
-            *known = (node.revision, allowed.map(|spec| rules.penalty(spec)));
-        }
-        known.1
-    }
 }

@@ -1,13 +1,14 @@
 //! For each demand, every node's cost and room, so that a placement looks only at what changed.
 
-use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
+use super::caches::{Cache, PerNode};
 use super::devices::FALLBACK_PENALTY;
-use super::node_rules::Eligibility;
 use super::score::{Scorer, Site};
 use crate::devices::Estimate;
 use crate::intern::Interned;
 use crate::model::{Cluster, Demand, NodeId, Nodes};
+use crate::object::ClaimSpec;
 
 const BLOCK: usize = 64;
 const NO_ROOM: u64 = u64::MAX;
@@ -137,13 +138,16 @@ fn cheapest(costs: &[u64]) -> u64 {
 
 pub struct Rankings {
     scorer: Box<dyn Scorer>,
-    eligibility: Cache<Eligibility>,
-    rankings: Cache<Ranking>,
+    rankings: Cache<u64, Ranking>,
+    /// Demands of many sizes share their rules and their claims, which cost more to judge.
+    penalties: Cache<u64, PerNode<Option<u32>>>,
+    estimates: Cache<Vec<Arc<ClaimSpec>>, PerNode<Estimate>>,
 }
 
 impl Rankings {
     pub fn new(scorer: Box<dyn Scorer>) -> Self {
-        Self { scorer, eligibility: Cache::default(), rankings: Cache::default() }
+        let (rankings, penalties, estimates) = Default::default();
+        Self { scorer, rankings, penalties, estimates }
     }
 
     pub fn of(&mut self, demand: &Interned<Demand>, cluster: &Cluster) -> &Ranking {
@@ -153,52 +157,33 @@ impl Rankings {
         if ranking.edition != cluster.mix.edition {
             *ranking = Ranking { edition: cluster.mix.edition, ..Ranking::default() };
         }
-        if (ranking.layout, ranking.cursor) != (nodes.layout, nodes.journal_end()) {
-            let eligibility = self.eligibility.get(demand.rules.id(), capacity);
-            ranking.refresh(nodes, |id| {
-                let node = &nodes[id];
-                let copies = node.copies(demand);
-                let penalty = (copies > 0).then(|| eligibility.penalty(&demand.rules, nodes, id));
-                let Some(penalty) = penalty.flatten() else { return (NO_ROOM, 0) };
-                let claims =
-                    demand.needs.as_ref().map(|needs| &needs.claims).filter(|c| !c.is_empty());
-                let estimate = claims.zip(node.spec.as_ref());
-                let estimate =
-                    estimate.map(|(claims, spec)| cluster.devices.inventory.estimate(spec, claims));
-                let estimate = estimate.unwrap_or(Estimate { copies, ..Estimate::default() });
-                if estimate.copies == 0 {
-                    return (NO_ROOM, 0);
-                }
-                let cost = self.scorer.rate(&Site::new(cluster, id, demand.compute, &estimate));
-                // GPUs that are paid for anyway come first, so that the others can go.
-                let is_rented =
-                    node.is_elastic() && (demand.compute.gpus > 0 || !estimate.gpus.is_empty());
-                let penalty =
-                    penalty + estimate.fallbacks * FALLBACK_PENALTY + u32::from(is_rented);
-                ((u64::from(penalty) << 32) | u64::from(cost), copies.min(estimate.copies))
+        if (ranking.layout, ranking.cursor) == (nodes.layout, nodes.journal_end()) {
+            return ranking;
+        }
+        let penalties = self.penalties.get(demand.rules.id(), capacity);
+        let claims = demand.needs.as_ref().map(|needs| &needs.claims).filter(|it| !it.is_empty());
+        let mut claims = claims.map(|it| (it, self.estimates.get(it.clone(), 8 + capacity / 8)));
+        let unclaimed = Estimate { copies: u32::MAX, ..Estimate::default() };
+        let mut rate = |id: NodeId| {
+            let (node, spec) = (&nodes[id], nodes[id].spec.as_ref()?);
+            let copies = Some(node.copies(demand)).filter(|copies| *copies > 0)?;
+            let penalty =
+                (*penalties.get(nodes, id, node.revision, || demand.rules.penalty(spec)))?;
+            let estimate = claims.as_mut().map_or(&unclaimed, |(claims, known)| {
+                let estimate = || cluster.devices.inventory.estimate(spec, claims);
+                known.get(nodes, id, node.journal_entry, estimate)
             });
-        }
+            if estimate.copies == 0 {
+                return None;
+            }
+            let cost = self.scorer.rate(&Site::new(cluster, id, demand.compute, estimate));
+            // GPUs that are paid for anyway come first, so that the others can go.
+            let is_rented =
+                node.is_elastic() && (demand.compute.gpus > 0 || !estimate.gpus.is_empty());
+            let penalty = penalty + estimate.fallbacks * FALLBACK_PENALTY + u32::from(is_rented);
+            Some(((u64::from(penalty) << 32) | u64::from(cost), copies.min(estimate.copies)))
+        };
+        ranking.refresh(nodes, |id| rate(id).unwrap_or((NO_ROOM, 0)));
         ranking
-    }
-}
-
-/// Drops its less recently used half when full.
-#[derive(Default)]
-struct Cache<T> {
-    entries: FxHashMap<u64, (u64, T)>,
-    clock: u64,
-}
-
-impl<T: Default> Cache<T> {
-    fn get(&mut self, key: u64, capacity: usize) -> &mut T {
-        if self.entries.len() > capacity {
-            let mut uses: Vec<u64> = self.entries.values().map(|(used, _)| *used).collect();
-            let median = *uses.select_nth_unstable(capacity / 2).1;
-            self.entries.retain(|_, (used, _)| *used > median);
-        }
-        self.clock += 1;
-        let (used, value) = self.entries.entry(key).or_default();
-        *used = self.clock;
-        value
     }
 }

@@ -115,15 +115,6 @@ impl<'a> Site<'a> {
         });
         losses.sum()
     }
-
-    /// The free GPUs for which pods of the usual shapes would find too little CPU or memory.
-    fn stranded(&self, free: &Compute, gpus: f32) -> f32 {
-        let (cpu, memory) = (free.cpu as f32, free.memory as f32);
-        let stranded = self.mix.appetites.iter().map(|shape| {
-            shape.weight * (gpus - (cpu * shape.per_cpu).min(memory * shape.per_memory)).max(0.0)
-        });
-        stranded.sum()
-    }
 }
 
 /// Fills used GPU nodes first, and keeps their CPU and memory for the GPUs that are still free.
@@ -149,8 +140,8 @@ impl Scorer for Packing {
         // by shares, far more is lost to GPUs without CPU or memory.
         let care = 2.0 + 98.0 * (10.0 * site.mix.shared).min(1.0);
         let left = site.free_milli - site.request_milli;
-        let stranded = site.stranded(&site.free.less(&site.request), left)
-            - site.stranded(&site.free, site.free_milli);
+        let stranded = site.mix.appetites.stranded(&site.free.less(&site.request), left)
+            - site.mix.appetites.stranded(&site.free, site.free_milli);
         // Taking stranded GPUs is a gain, of at most the request. Rounded up, that is the same on
         // every model.
         let stranding = match site.request.gpus {
@@ -159,7 +150,7 @@ impl Scorer for Packing {
         };
         let crowding = 2.0 * care * site.scarcity * site.request_milli;
         // Above the cost of any node without GPUs.
-        (1001.0 + left + stranding + crowding + gaps).round() as u32
+        (1001.5 + left + stranding + crowding + gaps) as u32
     }
 
     fn cost(&self, allocatable: &Compute, free: &Compute, request: &Compute) -> u32 {

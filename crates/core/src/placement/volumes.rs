@@ -1,8 +1,9 @@
 //! Whether a pod's volumes can be had on a node, and which ones its unbound claims would get.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use crate::model::{Cluster, Mounts, NodeId, Storage, VolumePlan, VolumeSource};
+use crate::model::{Cluster, Domains, Mounts, NodeId, Storage, Trial, VolumePlan, VolumeSource};
 use crate::object::{Attachable, DiskSharing, Key, Name, Node, PodVolume, Volume, VolumeClaim};
 use crate::{ClaimProblem, Constraint, Wait};
 
@@ -31,6 +32,34 @@ fn is_taken(storage: &Storage, claim: &VolumeClaim) -> bool {
 fn waits_for_consumer(storage: &Storage, claim: &VolumeClaim) -> bool {
     let class = storage.classes.get(&claim.traits.class);
     claim.volume.is_none() && class.is_some_and(|class| class.waits_for_consumer)
+}
+
+/// The only hosts that local disks leave a pod. Asking this of a node costs far less than [`plan`].
+pub struct Tether {
+    hosts: Arc<Domains>,
+    open: Vec<bool>,
+    pub elsewhere: Constraint,
+}
+
+impl Tether {
+    pub fn of(trial: &mut Trial, mounts: &Mounts) -> Option<Self> {
+        let hosts = trial.hosts();
+        let storage = &trial.storage;
+        let claims = mounts.claims().filter_map(|(key, _)| storage.claims.get(&key));
+        let tethers = claims.filter_map(|claim| Some((claim, storage.only_hosts(claim)?)));
+        let (claim, names) = tethers.min_by_key(|(_, names)| names.len())?;
+        let mut open = vec![false; hosts.count()];
+        names.iter().filter_map(|name| hosts.named(name)).for_each(|host| open[host] = true);
+        let elsewhere = match storage.bound_volume(claim) {
+            Some(_) => Constraint::VolumeAffinity(claim.key.name.clone()),
+            None => Constraint::NoVolume(claim.key.name.clone()),
+        };
+        Some(Self { hosts, open, elsewhere })
+    }
+
+    pub fn excludes(&self, node: NodeId) -> bool {
+        self.hosts.of(node).is_some_and(|host| !self.open[host])
+    }
 }
 
 pub fn plan(cluster: &Cluster, mounts: &Mounts, id: NodeId) -> Result<VolumePlan, Constraint> {
@@ -109,15 +138,8 @@ fn source(
 fn can_provision(storage: &Storage, claim: &VolumeClaim, node: &Node) -> bool {
     let Some(class) = storage.classes.get(&claim.traits.class) else { return false };
     let Some(provisioner) = &class.provisioner else { return false };
-    let has_capacity = || {
-        storage.capacities.values().any(|capacity| {
-            capacity.largest_volume >= claim.traits.bytes
-                && capacity.class == class.name
-                && capacity.nodes.matches(&node.labels)
-        })
-    };
     let publishes = storage.drivers.get(provisioner).is_some_and(|csi| csi.publishes_capacity);
-    class.allowed_topologies.matches(node) && (!publishes || has_capacity())
+    class.allowed_topologies.matches(node) && (!publishes || storage.has_capacity(claim, node))
 }
 
 fn inline_disks(mounts: &Mounts) -> impl Iterator<Item = (&Attachable, DiskSharing)> {

@@ -7,10 +7,8 @@ use crate::model::{Cluster, Demand, NodeId, OccupantId};
 
 pub struct Offer {
     pub price: Price,
-    /// Every candidate on the node: those that the price is for, then the others, cheapest first.
-    pub order: SmallVec<[OccupantId; 8]>,
-    /// How many the price is for.
-    pub picked: usize,
+    /// Those that the price is for.
+    pub picked: SmallVec<[OccupantId; 8]>,
 }
 
 /// A victim that frees more than this pod needs is shared with the `followers` still to be placed.
@@ -22,44 +20,43 @@ pub fn offer(
     followers: usize,
 ) -> Option<Offer> {
     let state = &cluster.nodes[node];
-    let mut unpicked: SmallVec<[(OccupantId, Quote); 8]> =
-        state.occupants.iter().filter_map(|id| Some((*id, candidates.quote(*id)?))).collect();
-    unpicked.first()?;
-    let demand_of = |id: OccupantId| &cluster.occupants[id].member.demand;
-    let (mut price, mut order) = (Price::NOTHING, SmallVec::<[OccupantId; 8]>::new());
+    let (mut price, mut picked) = (Price::NOTHING, SmallVec::new());
     for (resource, request) in &demand.requests {
-        let freed = order.iter().map(|id| demand_of(*id).amount(resource));
-        let mut short =
-            freed.fold(request.saturating_sub(state.balance(resource)), i64::saturating_sub);
+        let amount_of = |id: &OccupantId| cluster.occupants[*id].member.demand.amount(resource);
+        let lacking = request.saturating_sub(state.balance(resource));
+        let mut short = picked.iter().map(amount_of).fold(lacking, i64::saturating_sub);
+        // Quoting is what this costs, so only those who would help are asked.
+        let mut unpicked = SmallVec::<[_; 8]>::new();
+        for id in state.occupants.iter().take_while(|_| short > 0) {
+            let amount = amount_of(id);
+            if amount > 0
+                && !picked.contains(id)
+                && let Some(quote) = candidates.quote(*id)
+            {
+                unpicked.push((*id, quote, amount));
+            }
+        }
         while short > 0 {
             let wanted_in_all = short as f64 + followers as f64 * *request as f64;
-            let useful = unpicked.iter().enumerate().filter_map(|(index, (id, quote))| {
-                let amount = Some(demand_of(*id).amount(resource)).filter(|amount| *amount > 0)?;
+            let bids = unpicked.iter().enumerate().map(|(index, &(_, quote, amount))| {
                 let useful = (amount as f64 * f64::from(quote.pods)).min(wanted_in_all);
                 let per_unit = quote.price.loss as f64 / useful;
-                let share = amount.min(short) as f64 / useful;
-                Some((
-                    Price { loss: per_unit.to_bits(), ..quote.price },
-                    index,
-                    amount,
-                    share.to_bits(),
-                ))
+                (Price { loss: per_unit.to_bits(), ..quote.price }, index, useful.to_bits())
             });
-            let (_, index, amount, share) = useful.min()?;
-            let (id, quote) = unpicked.swap_remove(index);
-            price = price.and(quote.price.scaled(f64::from_bits(share)));
-            order.push(id);
+            let (_, index, useful) = bids.min()?;
+            let (id, quote, amount) = unpicked.swap_remove(index);
+            let share = amount.min(short) as f64 / f64::from_bits(useful);
+            price = price.and(quote.price.scaled(share));
+            picked.push(id);
             short -= amount;
         }
     }
-    unpicked.sort_by_key(|(id, quote)| (quote.price, *id));
-    if order.is_empty() {
+    if picked.is_empty() {
         // Something other than a resource is in the way, so at least one pod must go.
-        price = shared(unpicked[0].1, followers);
+        let quotes = state.occupants.iter().filter_map(|id| candidates.quote(*id));
+        price = shared(quotes.min_by_key(|quote| quote.price)?, followers);
     }
-    let picked = order.len();
-    order.extend(unpicked.into_iter().map(|(id, _)| id));
-    Some(Offer { price, order, picked })
+    Some(Offer { price, picked })
 }
 
 pub fn shared(quote: Quote, followers: usize) -> Price {

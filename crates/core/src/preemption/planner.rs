@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, BinaryHeap};
 
 use super::offers::{offer, shared};
 use super::{Candidates, Price, Sacrifice, lift};
-use crate::model::{NodeId, Occupant, Trial};
+use crate::model::{NodeId, Occupant, OccupantId, Trial};
 use crate::placement::{Applicant, Fit, Latitude, Placer, Request};
 
 pub struct Vacating {
@@ -138,7 +138,8 @@ impl<C: Candidates> Planner<'_, '_, C> {
                 continue;
             }
             let (start, before) = (self.trial.savepoint(), taken.len());
-            let fits = offer.order.iter().any(|occupant| {
+            let others = self.cheapest_first(&[node]);
+            let fits = offer.picked.iter().chain(&others).any(|occupant| {
                 let Some(sacrifice) = self.candidates.take(*occupant) else { return false };
                 lift(self.trial, &sacrifice);
                 taken.push(sacrifice);
@@ -146,7 +147,7 @@ impl<C: Candidates> Planner<'_, '_, C> {
             });
             let price = (taken[before..].iter())
                 .fold(Price::NOTHING, |sum, one| sum.and(shared(one.quote, followers)));
-            let as_estimated = was_tried || taken.len() - before <= offer.picked;
+            let as_estimated = was_tried || taken.len() - before <= offer.picked.len();
             if fits && (as_estimated || next.is_none_or(|next| price <= next)) {
                 return Some(node);
             }
@@ -179,11 +180,11 @@ impl<C: Candidates> Planner<'_, '_, C> {
         None
     }
 
-    fn cheapest_first(&mut self, nodes: &[NodeId]) -> Vec<crate::model::OccupantId> {
+    fn cheapest_first(&mut self, nodes: &[NodeId]) -> Vec<OccupantId> {
         let occupants = nodes.iter().flat_map(|node| &self.trial.nodes[*node].occupants);
         let mut quoted: Vec<_> =
             occupants.filter_map(|id| Some((self.candidates.quote(*id)?.price, *id))).collect();
-        quoted.sort_by_key(|(price, _)| *price);
+        quoted.sort_unstable();
         quoted.into_iter().map(|(_, id)| id).collect()
     }
 

@@ -10,6 +10,7 @@ mod gangs;
 mod health;
 mod invariants;
 mod overlaps;
+mod memory;
 mod placement;
 mod preemption;
 mod queues;

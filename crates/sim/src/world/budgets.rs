@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use windlass_core::object::{DisruptionBudget, Key, Name, Object, Phase};
+use windlass_core::object::{DisruptionBudget, Key, Name, Object, Phase, SelectorIndex};
 
 use super::World;
 use super::pods::PodId;
@@ -10,6 +10,7 @@ use super::pods::PodId;
 #[derive(Default)]
 pub struct Budgets {
     by_key: BTreeMap<Key, Budget>,
+    index: SelectorIndex<Key>,
     /// Those whose pods have changed since their status was written.
     stale: BTreeSet<Key>,
 }
@@ -24,6 +25,7 @@ struct Budget {
 impl World<'_> {
     pub(super) fn add_budget(&mut self, object: DisruptionBudget) {
         let pods = self.pods.ids().filter(|id| self.is_covered(*id, &object)).collect();
+        self.budgets.index.insert(&object.key, &object.key.namespace, &object.selector.0);
         self.budgets.stale.insert(object.key.clone());
         self.budgets.by_key.insert(object.key.clone(), Budget { object, pods, counts: None });
     }
@@ -34,10 +36,9 @@ impl World<'_> {
     }
 
     fn budgets_over(&self, id: PodId) -> Vec<Key> {
-        let namespace = &self.pods[id].pod.key.namespace;
-        let from = self.budgets.by_key.range(Key::new(namespace.clone(), Name::default())..);
-        let beside = from.take_while(|(key, _)| key.namespace == *namespace);
-        beside.filter(|(_, it)| self.is_covered(id, &it.object)).map(|it| it.0.clone()).collect()
+        let (pod, Budgets { index, by_key, .. }) = (&self.pods[id].pod, &self.budgets);
+        let candidates = index.candidates(&pod.key.namespace, &pod.labels);
+        candidates.filter(|key| self.is_covered(id, &by_key[key].object)).cloned().collect()
     }
 
     /// The pod has changed, or is about to be removed.

@@ -104,7 +104,8 @@ pub fn forecasting(sketch: &mut Sketch) {
         }))]);
         let demand = [(); 8].map(|()| sketch.random.u32(20..200));
         json!({"name": name,
-            "traffic": {"demand": demand, "step": "3h", "smooth": true, "perReplica": 10}})
+            "traffic": {"demand": demand, "step": "3h", "smooth": true, "perReplica": 10,
+                "metrics": {"load": "demand"}}})
     });
     sketch.add([scenario(json!({"duration": "3d", "workloads": rules}))]);
 }
