@@ -3,6 +3,7 @@
 mod allocator;
 mod inventory;
 mod pool;
+mod preparation;
 mod queries;
 mod tally;
 #[cfg(test)]
@@ -13,6 +14,7 @@ mod worth;
 pub use allocator::{Choice, Estimate, Found, Miss, Supply, Total};
 pub use inventory::{Inventory, Touched};
 pub use pool::PoolState;
+pub(crate) use preparation::{MOST_EXPRESSIONS, Preparedness};
 pub use queries::PoolSummary;
 pub use worth::Worth;
 

@@ -1,16 +1,20 @@
 //! Evaluates each expression once per distinct device.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
-use crate::object::{Attribute, Description, Expression, MAX_EXPRESSION_COST, Name, Scalar};
+use crate::object::{
+    Attribute, Description, DeviceClass, Expression, MAX_EXPRESSION_COST, Name, Scalar,
+};
 
 /// Past this many expressions the cache starts over, so tenants cannot grow it without end.
-const MAX_EXPRESSIONS: usize = 1024;
-/// What one pod's expressions may cost on all devices together, since the engine waits for them.
+pub(super) const MAX_EXPRESSIONS: usize = 1024;
+/// Of showing a device to an expression, on the scale of its own cost.
+const SETUP_COST: u64 = 50;
+/// What one pod's expressions may cost on all devices together.
 const MAX_TOTAL_COST: u64 = 100_000_000;
 
 #[derive(Default)]
@@ -20,6 +24,9 @@ pub(super) struct Verdicts {
     descriptions: Slab<(Arc<Description>, u32)>,
     /// By source and cost limit.
     results: RefCell<FxHashMap<(Name, u64), Results>>,
+    /// How many descriptions there have been, and what all evaluations have cost.
+    edition: u64,
+    spent: Cell<u64>,
 }
 
 /// By description slot. Nearly all are booleans, which take one byte each.
@@ -27,15 +34,17 @@ pub(super) struct Verdicts {
 struct Results {
     booleans: Vec<Option<bool>>,
     others: FxHashMap<usize, Result<Attribute, Name>>,
+    /// By class, the edition in which it was last evaluated on all devices.
+    prepared: FxHashMap<Name, u64>,
 }
 
 impl Verdicts {
     /// Replaces the description with the shared copy, and returns its slot.
     pub fn intern(&mut self, description: &mut Arc<Description>) -> usize {
-        let slot = *self
-            .slots
-            .entry(description.clone())
-            .or_insert_with(|| self.descriptions.insert((description.clone(), 0)));
+        let slot = *self.slots.entry(description.clone()).or_insert_with(|| {
+            self.edition += 1;
+            self.descriptions.insert((description.clone(), 0))
+        });
         let (shared, devices) = &mut self.descriptions[slot];
         *devices += 1;
         *description = shared.clone();
@@ -84,7 +93,9 @@ impl Verdicts {
         } else if cache.len() >= MAX_EXPRESSIONS {
             cache.clear();
         }
-        let result = expression.program.evaluate(&self.descriptions[slot].0, cost_limit);
+        let mut left = cost_limit;
+        let result = expression.program.evaluate(&self.descriptions[slot].0, &mut left);
+        self.spent.update(|spent| spent + SETUP_COST + cost_limit - left);
         let results = cache.entry(key).or_default();
         if let Ok(Attribute::One(Scalar::Bool(answer))) = result {
             results.booleans.resize(results.booleans.len().max(slot + 1), None);
@@ -93,6 +104,38 @@ impl Verdicts {
             results.others.insert(slot, result.clone());
         }
         result
+    }
+
+    pub fn spent(&self) -> u64 {
+        self.spent.get()
+    }
+
+    /// Evaluates it on the class's devices until [`Self::spent`] passes `until`. True once it is done.
+    pub fn prepare(
+        &self,
+        expression: &Expression,
+        class: &DeviceClass,
+        limit: u64,
+        until: u64,
+    ) -> bool {
+        let key = (expression.source.clone(), limit);
+        let prepared =
+            self.results.borrow().get(&key).and_then(|it| it.prepared.get(&class.name).copied());
+        if prepared == Some(self.edition) {
+            return true;
+        }
+        for (slot, _) in &self.descriptions {
+            if self.spent() > until {
+                return false;
+            }
+            if self.passes(&class.selectors, slot) {
+                let _ = self.evaluate(expression, slot, limit);
+            }
+        }
+        if let Some(results) = self.results.borrow_mut().get_mut(&key) {
+            results.prepared.insert(class.name.clone(), self.edition);
+        }
+        true
     }
 
     /// An error counts as no.

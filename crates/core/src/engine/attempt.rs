@@ -10,7 +10,9 @@ use super::holds::{Hold, Holder, Purpose};
 use super::review::Bid;
 use super::timers::Timer;
 use super::{Engine, Unit};
+use crate::devices::{MOST_EXPRESSIONS, Preparedness};
 use crate::model::{NodeId, Occupant, OccupantId, Trial};
+use crate::object::Problem;
 use crate::placement::{Effort, Fit, Latitude, Obstacle, Placement, Request};
 use crate::queues::{QueueId, same_model};
 use crate::{Ceiling, Excess, QueueWait, Time, Wait};
@@ -55,6 +57,9 @@ impl Engine {
             self.backlog.remove(unit);
             return;
         };
+        if !self.prepare_expressions(unit, &bid) {
+            return;
+        }
         if self.holds.promise_of(unit).is_some() {
             self.favour_held_nodes(unit, &mut bid.request);
         }
@@ -102,6 +107,23 @@ impl Engine {
             return self.apply_remedy(unit, &bid, remedy);
         }
         self.park(unit, bid, &holders, cause, failure.why, contests);
+    }
+
+    /// Whether the attempt can go on. If more is to be evaluated, all other work goes first.
+    fn prepare_expressions(&mut self, unit: Unit, bid: &Bid) -> bool {
+        let devices = &self.cluster.devices;
+        let members = bid.request.applicants.iter().map(|one| &one.member);
+        let mut pods: Vec<_> = members.filter_map(|it| devices.unallocated_claims(it)).collect();
+        pods.dedup();
+        let preparedness = devices.inventory.prepare(&pods);
+        if preparedness == Preparedness::Unfinished {
+            self.backlog.enqueue(unit, Ticket { urgency: Urgency::Patient, ..bid.ticket.clone() });
+        } else if preparedness == Preparedness::TooMany {
+            let text = format!("more than {MOST_EXPRESSIONS} distinct CEL expressions");
+            self.announce_wait(unit, bid, &Wait::Problem(Problem::Unsupported(text.into())).into());
+            self.forget(unit);
+        }
+        preparedness == Preparedness::Done
     }
 
     /// Whether it would break a limit if the evictions that are under way were refused.

@@ -24,7 +24,8 @@ const PATIENCE: Duration = Duration::from_secs(300);
 /// Smaller work has at most this part of the head's GPUs. Failing that, up to this many may pass.
 const SMALLER: (f64, f64) = (0.25, 8.0);
 const REPLAN_INTERVAL: Duration = Duration::from_secs(300);
-/// A hold lapses this long after the last end that it knows of, and then none is made for a while.
+/// A hold lapses this long after its last gain and the last end that it knows of, and then none is
+/// made for a while.
 const LONGEST_OPEN_WAIT: Duration = Duration::from_secs(6 * 3600);
 const REST: Duration = Duration::from_secs(3600);
 
@@ -37,8 +38,10 @@ pub struct Head {
     /// Nor is work of its priority and up to this size, while larger work will free enough.
     admits_up_to: f64,
     is_within_quota: bool,
-    planned: Time,
-    first_planned: Time,
+    /// `None` once a node has gone, which may have been part of the plan.
+    pub planned: Option<Time>,
+    /// The fewest pods that it has had to wait for, and since when.
+    closest: (usize, Time),
 }
 
 impl Head {
@@ -84,8 +87,8 @@ impl Engine {
         let rival = rival.map(|(other, _)| other);
         let known = self.holds.head_of(queue).filter(|_| rival.is_none()).map(|(_, head)| head);
         let (planned, before) =
-            (known.map(|head| head.planned), known.map(|head| head.backfill_until));
-        let first_planned = known.map_or(now, |head| head.first_planned);
+            (known.and_then(|head| head.planned), known.map(|head| head.backfill_until));
+        let closest = known.map(|head| head.closest);
         if let Some(planned) = planned {
             let demand = &bid.request.applicants[0].member.demand;
             let has_gained = planned < now && self.placer.has_room_for(&self.cluster, demand);
@@ -102,7 +105,9 @@ impl Engine {
         };
         let ends = || vacating.sacrifices.iter().map(|one| one.quote.price.rank);
         let is_certain = ends().all(|end| end != i64::MAX);
-        let last_end = Time(ends().filter(|end| *end != i64::MAX).fold(now.0, i64::max));
+        let closest = closest.into_iter().fold((ends().count(), now), Ord::min);
+        let last_news = Time(ends().filter(|end| *end != i64::MAX).fold(closest.1.0, i64::max));
+        let last_end = last_news.max(now);
         // Work that backfilled must not push the start back for the next to do the same.
         let backfill_until =
             before.filter(|before| *before > now).map_or(last_end, |b| b.min(last_end));
@@ -115,8 +120,8 @@ impl Engine {
             firm_from,
             admits_up_to,
             is_within_quota,
-            planned: now,
-            first_planned,
+            planned: Some(now),
+            closest,
         };
         let mut hold = Hold::new(Purpose::Head(head), queue, bid.ticket.priority.0);
         hold.least_charge = bid.charge.clone();
@@ -126,7 +131,7 @@ impl Engine {
             hold,
             vacating.room.drain(..).map(|(_, room)| room).collect(),
         );
-        self.timers.set(Timer::HoldEnds(holder), first_planned.max(last_end) + LONGEST_OPEN_WAIT);
+        self.timers.set(Timer::HoldEnds(holder), last_news + LONGEST_OPEN_WAIT);
     }
 
     /// Keeping smaller jobs out for hours costs much and gains little while the larger ones that

@@ -113,6 +113,15 @@ impl Holds {
         }
     }
 
+    /// They are planned again but not dropped, or steady turnover of nodes would let none lapse.
+    pub fn outdate_heads(&mut self) {
+        for holder in self.heads.values() {
+            if let Some(Hold { purpose: Purpose::Head(head), .. }) = self.all.get_mut(holder) {
+                head.planned = None;
+            }
+        }
+    }
+
     fn insert(&mut self, holder: Holder, hold: Hold) {
         match hold.purpose {
             Purpose::Repair => {}

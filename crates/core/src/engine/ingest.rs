@@ -108,8 +108,7 @@ impl Engine {
                 self.backlog.note_topology(None);
                 // Room that was reserved or held there must be found elsewhere.
                 self.queues.nodes_changed = true;
-                let heads: Vec<_> = self.holds.heads().map(|(holder, _)| holder).collect();
-                heads.into_iter().for_each(|head| self.drop_hold(head));
+                self.holds.outdate_heads();
                 let holders = self.holds.holders().filter_map(|holder| match holder {
                     Holder::Unit(unit) => Some(unit),
                     Holder::Heirs(_) | Holder::Growth(_) => None,

@@ -272,7 +272,8 @@ pub const MAX_EXPRESSION_COST: u64 = 50_000;
 
 /// A compiled CEL expression. The result must depend on the arguments alone: it is cached.
 pub trait Program: Send + Sync {
-    fn evaluate(&self, device: &Arc<Description>, cost_limit: u64) -> Result<Attribute, Name>;
+    /// Takes what it costs out of `allowance`, and fails if that is too little.
+    fn evaluate(&self, device: &Arc<Description>, allowance: &mut u64) -> Result<Attribute, Name>;
 }
 
 /// Expressions with the same source are equal.

@@ -12,7 +12,7 @@ use crate::object::ClaimSpec;
 
 const BLOCK: usize = 64;
 const NO_ROOM: u64 = u64::MAX;
-/// Bounds each cache at about 24 MB, whatever the number of nodes.
+/// Bounds each cache at about 24 MB, up to 30,000 nodes.
 const MOST_CACHED_CELLS: usize = 2_000_000;
 
 /// The nodes that a search may use: all, or a topology domain's in name order.
@@ -152,7 +152,7 @@ impl Rankings {
 
     pub fn of(&mut self, demand: &Interned<Demand>, cluster: &Cluster) -> &Ranking {
         let nodes = &cluster.nodes;
-        let capacity = (MOST_CACHED_CELLS / nodes.by_name().len().max(512)).max(16);
+        let capacity = (MOST_CACHED_CELLS / nodes.by_name().len().max(512)).max(64);
         let ranking = self.rankings.get(demand.id(), capacity);
         if ranking.edition != cluster.mix.edition {
             *ranking = Ranking { edition: cluster.mix.edition, ..Ranking::default() };

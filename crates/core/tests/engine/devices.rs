@@ -1,6 +1,7 @@
 //! Claims through the engine: with holds, preemption and queues, and under faults.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use proptest::prelude::*;
 use windlass_core::object::*;
@@ -207,4 +208,46 @@ proptest! {
         }
         prop_assert_eq!(allocated(&world).len(), world.running("g"));
     }
+}
+
+/// Accepts every device, at the greatest cost that it is allowed.
+struct Costly;
+
+impl Program for Costly {
+    fn evaluate(&self, _: &Arc<Description>, allowance: &mut u64) -> Result<Attribute, Name> {
+        *allowance = 0;
+        Ok(Attribute::One(Scalar::Bool(true)))
+    }
+}
+
+fn selecting(expressions: usize) -> Alternative {
+    let costly =
+        |at: usize| Expression { source: at.to_string().into(), program: Arc::new(Costly) };
+    Alternative { selectors: (0..expressions).map(costly).collect(), ..whole(1) }
+}
+
+#[test]
+fn a_costly_selector_on_a_large_fleet_waits_while_later_work_goes_ahead() {
+    let serial = std::cell::Cell::new(0);
+    let mut world = cluster(50, 8, |device| {
+        let value = Attribute::One(Scalar::Int(serial.replace(serial.get() + 1)));
+        Arc::make_mut(&mut device.description).attributes = [("serial".into(), value)].into();
+    });
+    let costly = claiming(&mut world, vec![Pod { priority: 1, ..pod("costly", 0) }], &selecting(1));
+    world.submit([costly, vec![pod("plain", 0)]].concat());
+    let bound = world.log.iter().filter_map(|action| match action {
+        Action::Bind { pod, .. } => Some(&*pod.key.name),
+        _ => None,
+    });
+    assert!(matches!(world.log[0], Action::Bind { .. }), "no claim is written before it");
+    assert_eq!(Vec::from_iter(bound), ["plain", "costly"]);
+}
+
+#[test]
+fn too_many_expressions_are_refused() {
+    let mut world = cluster(1, 8, |_| {});
+    submit(&mut world, vec![pod("most", 0)], &selecting(512));
+    submit(&mut world, vec![pod("more", 0)], &selecting(513));
+    assert_eq!((world.running("most"), world.running("more")), (1, 0));
+    assert!(world.message("more").contains("more than 512 distinct CEL expressions"));
 }

@@ -194,6 +194,21 @@ fn small_jobs_without_durations_cannot_starve_a_large_one() {
 }
 
 #[test]
+fn a_heads_hold_lapses_although_nodes_keep_coming_and_going() {
+    let mut world = World::of_gpu_nodes(1, 8);
+    world.submit([pod("endless", 4)]);
+    world.submit(gang("head", 8, 1));
+    world.submit([Pod { priority: -1, ..pod("small", 1) }]);
+    for _ in 0..6 {
+        assert_eq!(world.running("small"), 0);
+        world.apply(Object::Node(node("passing", 0)));
+        world.remove(Kind::Node, Key::global("passing"));
+        world.run_for(3600);
+    }
+    assert_eq!(world.running("small"), 1);
+}
+
+#[test]
 fn small_jobs_pass_a_head_that_larger_jobs_will_make_room_for() {
     let mut world = World::of_gpu_nodes(4, 4);
     world.submit(lone("large", 3, 4));

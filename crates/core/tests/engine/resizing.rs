@@ -116,13 +116,33 @@ fn nobody_is_evicted_who_is_protected_or_whose_successor_would_wait() {
     check(2, &|pod| pod.membership = member("g", 0, 2, 0).membership, 1, Obstacle::GangMember);
 }
 
-#[test]
-fn a_queues_limit_bounds_growth_by_either_means() {
+/// Two nodes, and a queue that may have 40 cores.
+fn limited() -> World {
     let mut team = queue("team", 0);
     let measure = Measure { resource: CPU.into(), model: None };
     team.terms.allowances = vec![Allowance { measure, reserved: 0, quota: 0, limit: Some(40_000) }];
     let mut world = World::of_gpu_nodes(2, 0);
     world.apply(Object::Queue(team));
+    world
+}
+
+#[test]
+fn growth_does_not_count_on_an_eviction_that_may_yet_be_refused() {
+    let mut world = limited();
+    world.submit(in_queue("team", vec![replica("victim", 25), replica("a", 10)]));
+    world.edit("a", |pod| pod.priority = 1);
+    world.interference = Box::new(|action| {
+        matches!(action, Action::Evict { .. }).then(|| Outcome::Uncertain("timeout".into()))
+    });
+    world.submit(in_queue("team", vec![Pod { priority: 1, ..replica("urgent", 10) }]));
+    assert_eq!(world.evicted()[0], "victim");
+    grow(&mut world, &["a"], 10, false);
+    assert_eq!((resizes(&world), obstacles(&world)), (0, vec![Obstacle::QueueLimit]));
+}
+
+#[test]
+fn a_queues_limit_bounds_growth_by_either_means() {
+    let mut world = limited();
     world.submit(in_queue("team", vec![replica("a", 15), replica("b", 15)]));
     grow(&mut world, &["a", "b"], 6, true);
     assert_eq!((resizes(&world), world.evicted().len()), (1, 0));

@@ -24,11 +24,13 @@ thread_local! {
 
 /// `||` and `&&` absorb errors, so the budget is checked again at the end.
 pub(super) fn measure<T>(
-    limit: u64,
+    allowance: &mut u64,
     evaluate: impl FnOnce() -> Result<T, String>,
 ) -> Result<T, String> {
+    let limit = *allowance;
     LEFT.set(Some(limit));
     let result = evaluate();
+    *allowance = LEFT.get().unwrap_or(0);
     match LEFT.get() {
         Some(_) => result,
         None if limit == MAX_EXPRESSION_COST => {

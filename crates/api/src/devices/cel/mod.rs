@@ -70,11 +70,11 @@ struct Compiled {
 }
 
 impl Program for Compiled {
-    fn evaluate(&self, device: &Arc<Description>, cost_limit: u64) -> Result<Attribute, Name> {
-        let evaluate = || {
+    fn evaluate(&self, device: &Arc<Description>, allowance: &mut u64) -> Result<Attribute, Name> {
+        let mut evaluate = || {
             let mut context = Context::with_env(ENVIRONMENT.clone());
             context.add_variable_as_val("device", values::device(device));
-            cost::measure(cost_limit, || {
+            cost::measure(allowance, || {
                 let value = Value::resolve_val(&self.tree, &context);
                 values::attribute(value.map_err(|error| brief(&error.to_string()))?.as_ref())
             })

@@ -20,7 +20,7 @@ fn evaluate(source: &str) -> Result<Attribute, String> {
     let source = source.replace("MEMORY", "device.capacity['gpu.example.com'].memory");
     compile(&source)?
         .program
-        .evaluate(&device.into(), MAX_EXPRESSION_COST)
+        .evaluate(&device.into(), &mut { MAX_EXPRESSION_COST })
         .map_err(|error| error.to_string())
 }
 

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::search::{Candidate, Values, Want};
@@ -262,13 +262,7 @@ impl<'a> View<'a> {
 
     /// For each of the claims' own expressions.
     fn cost_limit(&self) -> u64 {
-        *self.cost_limit.get_or_init(|| {
-            let requests = self.claims.iter().flat_map(|claim| &claim.requests);
-            let expressions = requests.flat_map(|request| &request.alternatives).flat_map(|each| {
-                each.selectors.iter().chain(each.derived.iter().map(|(_, expression)| expression))
-            });
-            self.inventory.verdicts.cost_limit(expressions.collect::<FxHashSet<_>>().len())
-        })
+        *self.cost_limit.get_or_init(|| self.inventory.cost_limit(self.claims))
     }
 
     fn selects(&self, selectors: &[Expression], device: usize, limit: u64) -> Result<bool, String> {

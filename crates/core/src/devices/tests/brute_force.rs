@@ -26,7 +26,7 @@ impl Given<'_> {
 
     fn is_eligible(&self) -> bool {
         let passes = |selector: &Expression| {
-            selector.program.evaluate(&self.device.description, MAX_EXPRESSION_COST)
+            selector.program.evaluate(&self.device.description, &mut { MAX_EXPRESSION_COST })
                 == Ok(Attribute::One(Scalar::Bool(true)))
         };
         self.to.selectors.iter().all(passes)

@@ -8,7 +8,7 @@ pub const DRIVER: &str = "gpu.example.com";
 struct Function<F>(F);
 
 impl<F: Fn(&Description) -> Result<Attribute, Name> + Send + Sync> Program for Function<F> {
-    fn evaluate(&self, device: &Arc<Description>, _: u64) -> Result<Attribute, Name> {
+    fn evaluate(&self, device: &Arc<Description>, _: &mut u64) -> Result<Attribute, Name> {
         self.0(device)
     }
 }
