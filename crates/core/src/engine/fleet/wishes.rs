@@ -9,11 +9,11 @@ use rustc_hash::FxHashMap;
 use super::market::Want;
 use crate::Time;
 use crate::engine::{Engine, PodId};
-use crate::intern::Interned;
-use crate::model::{Identity, Member};
+use crate::model::Member;
 use crate::nodes::Berth;
 use crate::object::{
-    Expectation, Group, GroupKind, Key, Name, Operator, Policy, Resources, Template, Toleration,
+    Expectation, Group, GroupKind, Key, Name, Operator, Policy, Resources, SelectorIndex, Template,
+    Toleration,
 };
 use crate::placement::{Applicant, Confinement, Request};
 use crate::queues::{Amounts, Entry, QueueId};
@@ -117,13 +117,10 @@ impl Engine {
         let Some(lapse) = expected.values().map(|(_, until)| *until).min() else { return };
         let expected: Vec<Expectation> = expected.values().map(|(it, _)| it.clone()).collect();
         self.fleet.look_by(lapse);
-        let census = self.count_by_identity();
-        for Expectation { key, selector, pods, template } in expected {
-            let own = census.get(&key.namespace).into_iter().flatten();
-            let own = own.filter(|(identity, _)| selector.matches(&identity.labels));
-            let (present, newest) = own.fold((0, None), |(all, newest), (_, (count, pod))| {
-                (all + count, newest.max(Some(*pod)))
-            });
+        let census = self.count_replicas(&expected);
+        for (Expectation { key, pods, template, .. }, (present, newest)) in
+            expected.into_iter().zip(census)
+        {
             let (member, queue) = match (newest, template) {
                 (Some(pod), _) => {
                     let queue =
@@ -148,15 +145,27 @@ impl Engine {
         }
     }
 
-    /// By namespace: how many live pods have each set of labels, and the newest of them.
-    #[allow(clippy::type_complexity, reason = "used in one place")]
-    fn count_by_identity(&self) -> FxHashMap<Name, FxHashMap<Interned<Identity>, (u32, PodId)>> {
-        let mut census: FxHashMap<Name, FxHashMap<_, _>> = FxHashMap::default();
+    /// For each: how many live pods it has, and the newest of them.
+    fn count_replicas(&self, expected: &[Expectation]) -> Vec<(u32, Option<PodId>)> {
+        let mut selectors = SelectorIndex::default();
+        for (index, Expectation { key, selector, .. }) in expected.iter().enumerate() {
+            selectors.insert(&index, &key.namespace, &selector.0);
+        }
+        let mut owners: FxHashMap<u64, Vec<usize>> = FxHashMap::default();
+        let mut census = vec![(0, None); expected.len()];
         for (id, pod) in self.pods.entries().filter(|(_, pod)| pod.is_live()) {
             let identity = &pod.member.identity;
-            let namespace = census.entry(identity.namespace.clone()).or_default();
-            let (count, newest) = namespace.entry(identity.clone()).or_insert((0, id));
-            (*count, *newest) = (*count + 1, id.max(*newest));
+            let owners = owners.entry(identity.id()).or_insert_with(|| {
+                let candidates = selectors.candidates(&identity.namespace, &identity.labels);
+                candidates
+                    .copied()
+                    .filter(|it| expected[*it].selector.matches(&identity.labels))
+                    .collect()
+            });
+            for index in owners {
+                let (count, newest) = census[*index];
+                census[*index] = (count + 1, newest.max(Some(id)));
+            }
         }
         census
     }
