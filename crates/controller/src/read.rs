@@ -2,7 +2,7 @@ use futures::future::join_all;
 use serde_json::Value;
 use tracing::warn;
 use windlass_api::manifest::Document;
-use windlass_api::{Translator, import};
+use windlass_api::{Translator, import, snapshot};
 use windlass_core::object::{Kind, Object};
 
 use crate::discovery::discover_all;
@@ -10,6 +10,7 @@ use crate::list::{Source, every_page};
 use crate::permissions::doing_without;
 use crate::resource::Resource;
 use crate::server::{Failure, Items, Server};
+use crate::snapshot::list_all;
 use crate::{Connection, Error, Permission};
 
 /// Lists every kind that the engine knows, once. Writes nothing.
@@ -51,43 +52,25 @@ async fn read_all(source: Source<'_>) -> Result<Vec<Object>, Failure> {
     every_page(source.server, source.resource, |item| source.decode(item).0).await
 }
 
-/// Lists those of the kinds that the server has, as they are. There are few of each.
+/// Lists those of the kinds that the server has, as they are.
 pub async fn read_sources(
     connection: &Connection,
     sources: &[&'static import::Source],
 ) -> Result<Vec<Document>, Error> {
     let server = connection.open().await?;
-    let (mut documents, mut missing) = (Vec::new(), Vec::new());
-    for source in sources {
-        for version in source.versions {
-            let resource = Resource { group: source.group, version, plural: source.plural };
-            let items = match server.find::<Items<Value>>(&resource.collection_path("")).await {
-                Ok(None) => continue,
-                Ok(Some(list)) => list.items.unwrap_or_default(),
-                Err(failure) if failure.code() != Some(403) => {
-                    return Err(server.fatal(format!("list {resource}"), failure));
-                }
-                // RBAC also forbids what does not exist.
-                Err(_) if matches!(server.find::<Value>(&resource.api_path()).await, Ok(None)) => {
-                    continue;
-                }
-                // The queues are still worth having.
-                Err(_) if [import::hpa::HPA.name, import::vpa::VPA.name].contains(&source.name) => {
-                    warn!("not allowed to list {resource}, so they are left out");
-                    Vec::new()
-                }
-                Err(_) => {
-                    missing.push(resource.to_string());
-                    Vec::new()
-                }
-            };
-            let api_version = source.api_version(version);
-            let served = |item: &Value| {
-                Document::served(&server.url, &api_version, source.name, &item.to_string())
-            };
-            documents.extend(items.iter().map(served));
-            break;
-        }
+    let optional = |it: &&import::Source| {
+        snapshot::Source::optional(it.group, it.versions, it.name, it.plural)
+    };
+    let keep = |source: &snapshot::Source, version: &str, object: Value| {
+        let api_version = source.api_version(version);
+        Some(Document::served(&server.url, &api_version, source.name, &object.to_string()))
+    };
+    let kinds: Vec<_> = sources.iter().map(optional).collect();
+    let (mut documents, mut missing) = list_all(&server, &kinds, keep).await?;
+    // The queues are still worth having.
+    let autoscalers = [import::hpa::HPA.plural, import::vpa::VPA.plural];
+    for kind in missing.extract_if(.., |kind| autoscalers.iter().any(|it| kind.starts_with(it))) {
+        warn!("not allowed to list {kind}, so they are left out");
     }
     if documents.iter().any(|it| it.kind == import::hpa::HPA.name) {
         match read_adapter_rules(&server).await {

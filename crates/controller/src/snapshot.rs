@@ -81,7 +81,7 @@ pub async fn read_documents(
 }
 
 /// Also returns the kinds that may not be listed, and can be done without.
-async fn list_all<T>(
+pub(crate) async fn list_all<T>(
     server: &Server,
     kinds: &[Source],
     keep: impl Fn(&Source, &str, Value) -> Option<T>,
