@@ -31,8 +31,8 @@ pub fn check(input: &Input, report: &mut Report) {
         let Some(subject) = catalog.find("NodeGroup", &Key::global(group.name.clone())) else {
             continue;
         };
-        let (value, own) =
-            (subject.value(), written.iter().find(|it| it.metadata.name == group.name));
+        let value = subject.value();
+        let own = || written.iter().find(|it| it.metadata.name == group.name);
         let provider = value["spec"]["provider"].as_object().and_then(|it| it.values().next());
         let provider = provider.unwrap_or(&Value::Null);
         let target = TARGETS.iter().find_map(|field| provider[field].as_str());
@@ -48,7 +48,7 @@ pub fn check(input: &Input, report: &mut Report) {
                 );
                 None
             }
-            Some(_) if own.is_some_and(|own| own.rivalry(&written).is_some()) => {
+            Some(_) if own().is_some_and(|own| own.rivalry(&written).is_some()) => {
                 Some("another NodeGroup")
             }
             Some(problem) => {

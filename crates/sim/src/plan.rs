@@ -157,9 +157,13 @@ pub fn prospects(
     objects: Vec<Object>,
     now: Time,
 ) -> (Vec<windlass_core::GangSummary>, Vec<(Key, Wait)>) {
-    // No action is carried out, so nothing needs to be stored.
-    let mut engine = Driver::storing(objects, now, |_| false).engine;
+    let mut engine = engine_for(objects, now);
     (engine.gang_summaries(), engine.hopeless_gangs())
+}
+
+/// For questions alone: no action is carried out, so nothing needs to be stored.
+fn engine_for(objects: Vec<Object>, now: Time) -> Engine {
+    Driver::storing(objects, now, |_| false).engine
 }
 
 struct Driver {

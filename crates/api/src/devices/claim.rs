@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use windlass_core::Time;
 use windlass_core::object::{
     Allocation, Alternative, ClaimSpec, Consumer, ConsumerKind, DeviceClaim, DeviceClass,
     DeviceConfig, DeviceConstraint, DeviceId, DeviceTaintRule, DeviceToleration, Expression, Grant,
@@ -257,7 +256,7 @@ fn allocation(stored: &wire::AllocationResult) -> Allocation {
         grants: grants.collect(),
         nodes: node_selector(stored.node_selector.as_ref(), &mut problems),
         configs: Vec::new(),
-        since: stored.allocation_timestamp.map(|moment| Time(moment.as_millisecond())),
+        since: stored.allocation_timestamp.map(crate::time_of),
     }
 }
 

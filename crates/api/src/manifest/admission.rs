@@ -112,7 +112,6 @@ impl Admission {
     }
 
     pub fn node(&self, node: &mut wire::Node) {
-        const KUBELET_MAX_PODS: u32 = 110;
         const NOT_READY: &str = "node.kubernetes.io/not-ready";
         let wire::Node { metadata, spec, status } = node;
         if status.allocatable.is_empty() {
@@ -122,7 +121,7 @@ impl Admission {
             let slots = status.capacity.get(PODS).copied();
             status
                 .allocatable
-                .insert(PODS, slots.unwrap_or(Quantity::from_units(KUBELET_MAX_PODS)));
+                .insert(PODS, slots.unwrap_or(Quantity::from_units(wire::KUBELET_MAX_PODS)));
         }
         if metadata.labels.get(keys::HOSTNAME).is_none() {
             metadata.labels.insert(keys::HOSTNAME, metadata.name.clone());

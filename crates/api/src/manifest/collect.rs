@@ -11,16 +11,15 @@ use windlass_core::object::{Key, Kind, Name, Namespace, Object};
 use super::admission::requests_from_limits;
 use super::document::AN_OBJECT;
 use super::operated::{self, Expansion};
-use super::{Dated, Document, Error, Manifests, Options, Piece, volumes};
+use super::{Dated, Document, Error, Manifests, Options, Piece, slips, volumes};
 use crate::crd::node_group::NodeGroup;
 use crate::formats::{kueue, volcano};
+use crate::keys::NAMESPACE_NAME;
 use crate::kinds::Parsed;
 use crate::translate::budget::PodDisruptionBudget;
 use crate::wire::{self, Meta, shared};
 use crate::workload::{Controller, Workload};
 use crate::{KINDS, KindInfo, keys, translate};
-
-const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
 /// The kinds that only shape other objects, by group.
 const SUPPORTING: [(&str, &str); 5] = [
@@ -122,6 +121,7 @@ impl<'a> Collector<'a> {
         } else if crate::import::vpa::VPA.describes(&document) {
             self.add_sizer(&document)?;
         } else if group == keys::GROUP {
+            slips::refuse(&document, group)?;
             self.result.own.push(document);
         } else if SUPPORTING.contains(&(group, kind)) {
             self.add_supporting(&document)?;
@@ -213,30 +213,14 @@ impl<'a> Collector<'a> {
         Ok(is_new.then_some((metadata, document.decode()?)))
     }
 
-    /// Counts a kind that we do not use, unless it is a slip for one that we do.
+    /// Counts a kind that we do not use.
     fn skip(&mut self, document: &Document, group: &str) -> Result<(), Error> {
-        let Document { api_version, kind, .. } = document;
-        // Other projects serve versions that we do not read, and their pods still run.
-        let watched =
-            KINDS.iter().filter(|info| !(info.optional && info.is_dispensable())).map(|info| {
-                let slash = if info.group.is_empty() { "" } else { "/" };
-                (format!("{}{slash}{}", info.group, info.versions[0]), info.name)
-            });
-        let workloads = Workload::KINDS.map(|(version, kind)| (version.to_owned(), kind));
-        let is_built_in = !group.contains('.');
-        let meant = watched.chain(workloads).find(|(version, name)| {
-            let same_group = version.split_once('/').is_some_and(|(theirs, _)| theirs == group);
-            name.eq_ignore_ascii_case(kind.trim_matches(|c: char| !c.is_alphanumeric()))
-                && (is_built_in || same_group)
-        });
-        if let Some((version, name)) = meant {
-            let cause = format!("cannot read {api_version} {kind}; use {version} {name}");
-            return Err(document.error(cause));
-        }
+        slips::refuse(document, group)?;
+        let kind = &document.kind;
         if kind.ends_with("List") {
             document.parse(|_| Ok(()))?;
         }
-        let label = if is_built_in { kind.clone() } else { format!("{kind}.{group}") };
+        let label = if group.contains('.') { format!("{kind}.{group}") } else { kind.clone() };
         *self.result.skipped.entry(label).or_default() += 1;
         Ok(())
     }
@@ -399,9 +383,16 @@ impl<'a> Collector<'a> {
             Stage::Parsed(parsed) => (&mut **parsed as &mut dyn Any).downcast_mut::<NodeGroup>(),
             Stage::Translated(_) => None,
         });
-        let mut groups: Vec<_> = groups.collect();
-        for index in 0..groups.len() {
-            groups[index].problem = groups[index].rivalry(groups.iter().map(|group| &**group));
+        let mut by_back_end = FxHashMap::<_, Vec<_>>::default();
+        for group in groups {
+            if let Some(back_end) = group.back_end() {
+                by_back_end.entry(back_end).or_default().push(group);
+            }
+        }
+        for mut groups in by_back_end.into_values() {
+            for index in 0..groups.len() {
+                groups[index].problem = groups[index].rivalry(groups.iter().map(|it| &**it));
+            }
         }
     }
 

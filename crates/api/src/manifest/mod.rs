@@ -13,6 +13,7 @@ mod operated;
 mod pasted;
 mod scalers;
 mod sizers;
+mod slips;
 pub mod volumes;
 mod yaml;
 
@@ -86,10 +87,11 @@ pub fn read(paths: &[PathBuf], options: &Options) -> Result<Manifests, Error> {
     })
 }
 
-/// Every object as it was written, whatever its kind.
-pub fn read_documents(paths: &[PathBuf]) -> Result<Vec<Document>, Error> {
+/// Every object as it was written, whatever its kind, and the warnings.
+pub fn read_documents(paths: &[PathBuf]) -> Result<(Vec<Document>, BTreeSet<String>), Error> {
     let split = |pieces: &Pieces| paths.iter().try_for_each(|path| split_path(path, pieces));
-    Ok(gather(Collector::new(&Options::default()).undecoded(), split)?.own)
+    let read = gather(Collector::new(&Options::default()).undecoded(), split)?;
+    Ok((read.own, read.warnings))
 }
 
 /// As [`read`], for documents that have been read already.

@@ -1,11 +1,10 @@
 //! What a Node says of the machine behind it.
 
-use jiff::Timestamp;
 use windlass_core::Time;
 use windlass_core::object::{Machine, Warning, is_gpu};
 
-use crate::keys;
 use crate::wire::{self, Amounts, Condition};
+use crate::{keys, time_of};
 
 const KARPENTER_POOL: &str = "karpenter.sh/nodepool";
 
@@ -31,7 +30,7 @@ const RISK_TAINT: &str = "aws-node-termination-handler/rebalance-recommendation"
 pub(super) fn machine(node: &wire::Node) -> Machine {
     let wire::Node { metadata, spec, status } = node;
     let ready = Condition::find(&status.conditions, "Ready").filter(|ready| ready.holds());
-    let ready_since = ready.and_then(|ready| ready.last_transition_time).map(time);
+    let ready_since = ready.and_then(|ready| ready.last_transition_time).map(time_of);
     let says = |key| metadata.annotations.text(key) == Some("true");
     Machine {
         uid: metadata.uid.clone(),
@@ -46,10 +45,6 @@ pub(super) fn machine(node: &wire::Node) -> Machine {
             || metadata.label(KARPENTER_POOL).is_some(),
         warning: warning(node, ready_since),
     }
-}
-
-pub(super) fn time(moment: Timestamp) -> Time {
-    Time(moment.as_millisecond())
 }
 
 /// Whether whoever set a taint with this key removes it once the node is set up.
@@ -83,7 +78,7 @@ fn warning(node: &wire::Node, ready_since: Option<Time>) -> Option<Warning> {
         return Some(Warning::ShuttingDown);
     }
     if let Some(text) = node.metadata.annotation(keys::RECLAIM_AT) {
-        let at = text.trim_ascii().parse().ok().map(time);
+        let at = text.trim_ascii().parse().ok().map(time_of);
         // A Node that became ready after the reclaim has a new machine behind it.
         if at.is_none() || ready_since <= at {
             return Some(Warning::Reclaim(at));

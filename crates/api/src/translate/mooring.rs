@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use windlass_core::object::{Mooring, SpotPolicy};
 
-use super::machine::time;
 use super::terms::quoted;
 use super::{DEFAULT_SCHEDULER, Problems};
-use crate::keys;
 use crate::wire::{self, Condition, Meta};
+use crate::{keys, time_of};
 
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 const MOST_REPLICAS: u32 = 10_000;
@@ -23,7 +22,7 @@ pub(super) fn mooring(pod: &wire::Pod, problems: &mut Problems) -> Mooring {
         safe_to_evict: metadata.annotations.text(keys::SAFE_TO_EVICT) == Some("true"),
         local_data: has_local_data(pod),
         grace: Duration::from_secs(grace.max(0).unsigned_abs()),
-        reclaim_at: reclaim_at.and_then(|text| text.parse().ok()).map(time),
+        reclaim_at: reclaim_at.and_then(|text| text.parse().ok()).map(time_of),
         spot: spot_policy(metadata, problems),
         unschedulable: spec.node_name.is_empty()
             && matches!(&*spec.scheduler_name, "" | DEFAULT_SCHEDULER)

@@ -1,4 +1,3 @@
-use windlass_core::Time;
 use windlass_core::object::{Owner, Phase, Pod, Shape};
 
 use super::membership::membership;
@@ -9,8 +8,8 @@ use super::standing::{is_part_of_node, standing};
 use super::storage::pod_volumes;
 use super::terms::Terms;
 use super::{Problems, Translator, non_empty};
-use crate::keys;
 use crate::wire::{self, Condition, Meta, shared};
+use crate::{keys, time_of};
 
 impl Translator {
     pub fn pod(&self, pod: &wire::Pod) -> Pod {
@@ -63,7 +62,7 @@ pub(crate) fn phase(status: &wire::PodStatus) -> Phase {
         "Succeeded" => {
             let containers = status.container_statuses.iter();
             let last = containers.filter_map(|status| status.state.terminated.finished_at).max();
-            Phase::Succeeded { finished: last.map(|moment| Time(moment.as_millisecond())) }
+            Phase::Succeeded { finished: last.map(time_of) }
         }
         "Failed" => Phase::Failed,
         _ => Phase::Running,

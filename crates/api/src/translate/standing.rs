@@ -1,13 +1,12 @@
 //! What a pod may take from others, and what may be done to it.
 
-use windlass_core::Time;
 use windlass_core::object::Standing;
 
 use super::Problems;
 use super::terms::{Terms, says};
 use crate::formats::{Peers, kai, kueue};
-use crate::keys;
 use crate::wire::{self, Condition, Meta};
+use crate::{keys, time_of};
 
 pub(super) fn standing(
     pod: &wire::Pod,
@@ -33,7 +32,7 @@ pub(super) fn standing(
             || (metadata.controller())
                 .is_some_and(|owner| matches!(&*owner.kind, "ReplicaSet" | "StatefulSet")),
         max_duration: spec.max_duration(metadata),
-        started: started.filter(|_| is_bound).map(|moment| Time(moment.as_millisecond())),
+        started: started.filter(|_| is_bound).map(time_of),
     }
 }
 

@@ -5,7 +5,7 @@ use windlass_core::Time;
 use windlass_core::object::{Key, Name};
 
 use super::{Annotations, Strings, shared};
-use crate::{keys, parse_duration};
+use crate::{keys, parse_duration, time_of};
 
 wire! {
     /// An object of any kind.
@@ -52,7 +52,7 @@ impl Meta {
     }
 
     pub fn created(&self) -> Option<Time> {
-        self.creation_timestamp.map(|moment| Time(moment.as_millisecond()))
+        self.creation_timestamp.map(time_of)
     }
 
     /// The max-duration annotation, such as `90m` or `2d`. An unreadable one means endless.

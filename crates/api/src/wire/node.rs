@@ -3,6 +3,9 @@ use windlass_core::object::Name;
 
 use super::{Amounts, Condition, Meta};
 
+/// The kubelet's default.
+pub(crate) const KUBELET_MAX_PODS: u32 = 110;
+
 wire! {
     pub struct Node {
         pub metadata: Meta,

@@ -7,7 +7,7 @@ use crate::support::*;
 #[test]
 fn redaction_changes_nothing_that_is_read_from_the_examples() {
     let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
-    let documents = manifest::read_documents(&[PathBuf::from(examples)]).unwrap();
+    let (documents, _) = manifest::read_documents(&[PathBuf::from(examples)]).unwrap();
     let (sources, mut trimmed) = (sources(), 0);
     for document in documents {
         let (group, version) = document.api_version.split_once('/').unwrap_or(("", "v1"));

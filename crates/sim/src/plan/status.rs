@@ -7,7 +7,7 @@ use windlass_core::devices::PoolSummary;
 use windlass_core::object::{Measure, Name, Object};
 use windlass_core::{GangSummary, NodeGroupSummary, QueueSummary, Time};
 
-use super::Driver;
+use super::engine_for;
 
 /// A section that was not asked for is `None`.
 #[derive(Debug, Default, Serialize)]
@@ -107,7 +107,7 @@ pub struct Quarantined {
 
 /// `namespace` restricts the gangs.
 pub fn status(objects: Vec<Object>, now: Time, namespace: Option<&str>) -> Status {
-    let mut engine = Driver::new(objects, now).engine;
+    let mut engine = engine_for(objects, now);
     let mut gangs = engine.gang_summaries();
     gangs.retain(|gang| namespace.is_none_or(|namespace| *gang.key.namespace == *namespace));
     gangs.sort_by(|a, b| a.key.cmp(&b.key));

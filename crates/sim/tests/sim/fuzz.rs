@@ -89,7 +89,7 @@ fn plan_and_play(objects: &Value) -> bool {
 fn no_absurd_value_causes_a_panic() {
     let cases = std::env::var("WINDLASS_FUZZ_CASES").map_or(200, |text| text.parse().unwrap());
     let path = PathBuf::from(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sim/fuzz.yaml"));
-    let documents = manifest::read_documents(&[path]).unwrap();
+    let (documents, _) = manifest::read_documents(&[path]).unwrap();
     let sound: Value = documents.iter().map(|it| it.decode::<Value>().unwrap()).collect();
     assert!(plan_and_play(&sound));
 

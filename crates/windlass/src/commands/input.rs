@@ -88,7 +88,9 @@ pub fn live<T>(read: impl Future<Output = Result<T, Error>>) -> anyhow::Result<T
 }
 
 pub fn documents(paths: &[PathBuf]) -> anyhow::Result<Vec<Document>> {
-    manifest::read_documents(paths).map_err(with_advice)
+    let (documents, warnings) = manifest::read_documents(paths).map_err(with_advice)?;
+    warnings.iter().for_each(output::warn);
+    Ok(documents)
 }
 
 /// Tells the user what was left out, and what was assumed.

@@ -60,3 +60,20 @@ fn import_refuses_a_misspelt_kind_in_place_of_leaving_a_queue_out() {
 fn the_crds_have_nothing_that_the_server_drops() {
     assert!(!windlass(&["crds", "-ojson"], "").json().to_string().contains(r#""default":null"#));
 }
+
+#[test]
+fn check_says_when_a_command_before_it_printed_nothing() {
+    assert_eq!(windlass(&["check", EXAMPLE, "-"], "").stderr, "warning: <stdin> is empty\n");
+}
+
+#[test]
+fn a_slip_in_one_of_our_kinds_is_not_skipped() {
+    for (written, meant) in [
+        ("windlass.dev/v1alpha1, kind: Nodegroup", "windlass.dev/v1alpha1 NodeGroup"),
+        ("windlass.dev/v1, kind: Queue", "windlass.dev/v1alpha1 Queue"),
+        ("autoscaling/v2, kind: HorizontalPodAutoScaler", "autoscaling/v2 HorizontalPodAutoscaler"),
+    ] {
+        let run = windlass(&["check", "-"], format!("{{apiVersion: {written}}}"));
+        assert!(run.stderr.contains(&format!("; use {meant}")), "{}", run.stderr);
+    }
+}

@@ -138,12 +138,15 @@ impl NodeGroup {
         }
     }
 
+    pub(crate) fn back_end(&self) -> Option<String> {
+        self.spec.provider.as_ref()?.identity()
+    }
+
     /// Two groups that resized one back end would undo each other's work, so the newer gives way.
     pub fn rivalry<'a>(&self, all: impl IntoIterator<Item = &'a Self>) -> Option<String> {
-        let back_end = |group: &Self| group.spec.provider.as_ref()?.identity();
         let age = |group: &Self| (group.metadata.created(), group.metadata.name.clone());
-        let ours = back_end(self)?;
-        let rivals = all.into_iter().filter(|other| back_end(other).as_ref() == Some(&ours));
+        let ours = self.back_end()?;
+        let rivals = all.into_iter().filter(|other| other.back_end().as_ref() == Some(&ours));
         let (_, oldest) = rivals.map(age).min().filter(|oldest| *oldest < age(self))?;
         Some(format!("spec.provider names {ours}, which belongs to the NodeGroup {oldest}"))
     }

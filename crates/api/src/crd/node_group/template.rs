@@ -9,10 +9,8 @@ use windlass_core::object::{self as model, CPU, DeviceSlice, Name, NodeTemplate,
 
 use crate::translate::terms::label_key;
 use crate::translate::{Problems, resources};
-use crate::wire::{self, Amounts};
+use crate::wire::{self, Amounts, KUBELET_MAX_PODS};
 use crate::{Quantity, devices};
-
-const KUBELET_MAX_PODS: u32 = 110;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]

@@ -11,6 +11,7 @@ use self::quotas::{Flavors, Quotas, ResourceGroup};
 use super::{Found, Imported, Input, NO_STRICT_ORDER, Rest, Source, unless_empty};
 use crate::Quantity;
 use crate::crd::queue::{Preempt, QueueSpec, Reclaim, State};
+use crate::keys::NAMESPACE_NAME;
 use crate::manifest::Error;
 use crate::translate::{Problems, label_selector};
 use crate::wire::{Present, Strings};
@@ -27,8 +28,6 @@ pub(super) static PRIORITY_CLASS: Source =
     source("WorkloadPriorityClass", "workloadpriorityclasses");
 pub(super) static NAMESPACE: Source =
     Source { group: "", versions: &["v1"], name: "Namespace", plural: "namespaces" };
-
-const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
 const ADVICE: [&str; 2] = [
     "Kueue: to replace it, remove its controller and its webhooks, and give `windlass run` \
