@@ -1,7 +1,7 @@
 //! The objects under check, as the engine would see them.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use windlass_api::Translator;
 use windlass_api::crd::scaler::{self, Scaler, hpa};
@@ -11,7 +11,7 @@ use windlass_api::wire::PodTemplate;
 use windlass_api::workload::{Slot, Workload};
 use windlass_core::Time;
 use windlass_core::object::{
-    CapacityType, DisruptionBudget, Key, Name, Node, NodeGroup, Object, Pod,
+    CapacityType, DisruptionBudget, Key, Node, NodeGroup, Object, Pod, SelectorIndex,
 };
 
 use crate::catalog::{Catalog, Subject};
@@ -49,16 +49,17 @@ pub struct Input<'a> {
     pub scalers: Vec<(&'a Subject<'a>, Result<Scaler, String>)>,
     /// By their target.
     pub sizers: BTreeMap<Key, Vec<&'a Vpa>>,
-    /// By namespace.
-    budgets: HashMap<Name, Vec<&'a DisruptionBudget>>,
+    budgets: Vec<&'a DisruptionBudget>,
+    budget_index: SelectorIndex<usize>,
 }
 
 impl<'a> Input<'a> {
     pub fn new(catalog: &'a Catalog<'a>, manifests: &'a Manifests) -> Self {
         let scalers = catalog.subjects.iter().filter(|it| it.is_scaler());
         let scalers = scalers.map(|subject| (subject, read_scaler(subject))).collect();
-        let (runners, pools, groups, sizers, budgets) = Default::default();
-        let mut input = Self { catalog, runners, pools, groups, scalers, sizers, budgets };
+        let (runners, pools, groups, sizers, budgets, budget_index) = Default::default();
+        let mut input =
+            Self { catalog, runners, pools, groups, scalers, sizers, budgets, budget_index };
         for sizer in &manifests.sizers {
             input.sizers.entry(sizer.target()).or_default().push(sizer);
         }
@@ -81,7 +82,9 @@ impl<'a> Input<'a> {
                 }
                 Object::NodeGroup(group) => input.add_group(group),
                 Object::DisruptionBudget(budget) => {
-                    input.budgets.entry(budget.key.namespace.clone()).or_default().push(budget);
+                    let (place, rules) = (input.budgets.len(), &budget.selector.0);
+                    input.budget_index.insert(&place, &budget.key.namespace, rules);
+                    input.budgets.push(budget);
                 }
                 _ => {}
             }
@@ -140,8 +143,9 @@ impl<'a> Input<'a> {
     }
 
     pub fn budget_of(&self, pod: &Pod) -> Option<&'a DisruptionBudget> {
-        let budgets = self.budgets.get(&pod.key.namespace)?;
-        budgets.iter().copied().find(|it| it.selector.matches(&pod.labels))
+        let candidates = self.budget_index.candidates(&pod.key.namespace, &pod.labels);
+        let covering = candidates.filter(|at| self.budgets[**at].selector.matches(&pod.labels));
+        covering.min().map(|first| self.budgets[*first])
     }
 }
 

@@ -1,7 +1,7 @@
 //! Which workload a pod belongs to.
 
 use rustc_hash::FxHashMap;
-use windlass_core::object::Pod;
+use windlass_core::object::{Pod, SelectorIndex};
 
 use super::{Controller, JOB_NAME, Workload};
 
@@ -12,21 +12,22 @@ pub fn adopt<'a>(
 ) -> Vec<Option<usize>> {
     let mut by_uid = FxHashMap::default();
     let mut by_name = FxHashMap::default();
-    let mut by_namespace = FxHashMap::<&str, Vec<usize>>::default();
+    let mut by_selector = SelectorIndex::default();
     for (position, workload) in workloads.iter().enumerate() {
         let metadata = &workload.metadata;
         by_uid.insert(&*metadata.uid, position);
         by_name.insert((&*metadata.namespace, workload.kind(), &*metadata.name), position);
         if !matches!(workload.controller, Controller::Job(_)) {
-            by_namespace.entry(&metadata.namespace).or_default().push(position);
+            by_selector.insert(&position, &metadata.namespace, &workload.selector.0);
         }
     }
     let workload_of = |pod: &Pod| {
         let namespace = &*pod.key.namespace;
         let selecting = |accept: fn(&Workload) -> bool| {
-            let mut candidates = by_namespace.get(namespace)?.iter().copied();
+            let candidates = by_selector.candidates(namespace, &pod.labels).copied();
             candidates
-                .find(|&at| accept(&workloads[at]) && workloads[at].selector.matches(&pod.labels))
+                .filter(|&at| accept(&workloads[at]) && workloads[at].selector.matches(&pod.labels))
+                .min()
         };
         let Some(owner) = &pod.owner else {
             let job = pod.labels.get(JOB_NAME).or(pod.labels.get("job-name"));
