@@ -1,60 +1,80 @@
 //! PodDisruptionBudgets, less the evictions that their status does not show yet.
 
-use std::cell::Cell;
+use std::cell::{Ref, RefCell};
+use std::ops::Index;
 
 use rustc_hash::FxHashMap;
+use slab::Slab;
+use smallvec::SmallVec;
 
 use crate::model::Identity;
 use crate::object::{DisruptionBudget, Key, SelectorIndex};
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BudgetId(usize);
+
 #[derive(Default)]
 pub struct Budgets {
-    all: FxHashMap<Key, DisruptionBudget>,
-    index: SelectorIndex<Key>,
-    /// Grows when a budget comes or changes its selector.
+    all: Slab<DisruptionBudget>,
+    ids: FxHashMap<Key, BudgetId>,
+    index: SelectorIndex<BudgetId>,
+    /// Grows when a budget comes, goes or changes its selector.
     edition: u64,
 }
 
-/// Remembers that no budget covers a pod, as is true of most. Choosing victims asks about them all.
+/// The budgets over a pod as of an edition, since choosing victims asks about every pod.
 #[derive(Default)]
-pub struct Uncovered(Cell<u64>);
+pub struct Cover(RefCell<(u64, SmallVec<[BudgetId; 1]>)>);
+
+impl Index<BudgetId> for Budgets {
+    type Output = DisruptionBudget;
+
+    fn index(&self, id: BudgetId) -> &DisruptionBudget {
+        &self.all[id.0]
+    }
+}
 
 impl Budgets {
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
-        self.all.keys()
+        self.ids.keys()
     }
 
     pub fn set(&mut self, key: &Key, budget: Option<DisruptionBudget>) {
-        let old = self.all.remove(key);
-        if let Some(old) = &old {
-            self.index.remove(key, &key.namespace, &old.selector.0);
+        if let Some((id, new)) = self.ids.get(key).zip(budget.as_ref())
+            && self[*id].selector == new.selector
+        {
+            return self.all[id.0].allowed = new.allowed;
+        }
+        self.edition += 1;
+        if let Some(id) = self.ids.remove(key) {
+            self.index.remove(&id, &key.namespace, &self.all.remove(id.0).selector.0);
         }
         if let Some(new) = budget {
-            self.edition += u64::from(old.is_none_or(|old| old.selector != new.selector));
-            self.index.insert(key, &key.namespace, &new.selector.0);
-            self.all.insert(key.clone(), new);
+            let id = BudgetId(self.all.insert(new));
+            self.index.insert(&id, &key.namespace, &self.all[id.0].selector.0);
+            self.ids.insert(key.clone(), id);
         }
+    }
+
+    fn ids_over(&self, pod: &Identity) -> impl Iterator<Item = BudgetId> {
+        let candidates = self.index.candidates(&pod.namespace, &pod.labels).copied();
+        candidates.filter(|id| self[*id].selector.matches(&pod.labels))
     }
 
     pub fn covering<'a>(&'a self, pod: &Identity) -> impl Iterator<Item = &'a DisruptionBudget> {
-        let budgets = self.index.candidates(&pod.namespace, &pod.labels).map(|key| &self.all[key]);
-        budgets.filter(|budget| budget.selector.matches(&pod.labels))
+        self.ids_over(pod).map(|id| &self[id])
     }
 
-    pub fn covers(&self, pod: &Identity, memo: &Uncovered) -> bool {
-        let covers = memo.0.get() != self.edition && self.covering(pod).next().is_some();
-        if !covers {
-            memo.0.set(self.edition);
+    pub fn recall<'a>(&self, pod: &Identity, cover: &'a Cover) -> Ref<'a, [BudgetId]> {
+        if cover.0.borrow().0 != self.edition {
+            cover.0.replace((self.edition, self.ids_over(pod).collect()));
         }
-        covers
+        Ref::map(cover.0.borrow(), |(_, ids)| &ids[..])
     }
 
     pub fn spend(&mut self, pod: &Identity) {
-        let keys: Vec<Key> = self.covering(pod).map(|budget| budget.key.clone()).collect();
-        for key in keys {
-            self.all
-                .entry(key)
-                .and_modify(|budget| budget.allowed = budget.allowed.saturating_sub(1));
+        for BudgetId(id) in self.ids_over(pod).collect::<Vec<_>>() {
+            self.all[id].allowed = self.all[id].allowed.saturating_sub(1);
         }
     }
 }

@@ -157,6 +157,10 @@ impl Outbox {
         *failures
     }
 
+    pub fn failures(&self, task: &Task) -> u32 {
+        self.failures.get(task).copied().unwrap_or(0)
+    }
+
     pub fn clear_failures(&mut self, task: &Task) {
         self.failures.remove(task);
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::budgets::Uncovered;
+use super::budgets::Cover;
 use super::pods::Seat;
 use super::{Engine, GangId, PodId};
 use crate::Time;
@@ -20,7 +20,7 @@ const LONGEST_FREE_GRACE: Duration = Duration::from_secs(600);
 pub struct Tenancy {
     pub pod: PodId,
     pub identity: Interned<Identity>,
-    pub uncovered: Uncovered,
+    pub cover: Cover,
     pub queue: QueueId,
     /// `None` once it is on its way out.
     pub entry: Option<Entry>,
@@ -132,7 +132,7 @@ impl Engine {
         let tenancy = Tenancy {
             pod: id,
             identity: pod.member.identity.clone(),
-            uncovered: Uncovered::default(),
+            cover: Cover::default(),
             queue,
             entry: (!pod.terminating && pod.doom.is_none()).then_some(entry),
             overstays: pod.ours

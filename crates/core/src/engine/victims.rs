@@ -6,14 +6,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 use super::books::Books;
-use super::budgets::Budgets;
+use super::budgets::{BudgetId, Budgets};
 use super::pods::Pods;
 use super::review::Bid;
 use super::tenancy::{Ends, Stake, Tenancies, Tenancy};
 use super::{GangId, PodId};
 use crate::Time;
 use crate::model::{Cluster, OccupantId};
-use crate::object::Key;
 use crate::placement::Placement;
 use crate::preemption::{Candidates, Price, Quote, Sacrifice};
 use crate::queues::{Amounts, Claim, Entry};
@@ -44,15 +43,15 @@ pub struct Victims<'a> {
     pub budgets: &'a Budgets,
     pub books: &'a mut Books,
     pub excluded: &'a FxHashSet<PodId>,
-    pub tally: Taken<'a>,
+    pub tally: Taken,
 }
 
 /// What the plan has taken so far.
 #[derive(Default)]
-pub struct Taken<'a> {
+pub struct Taken {
     occupants: FxHashSet<OccupantId>,
     per_gang: FxHashMap<GangId, u32>,
-    per_budget: FxHashMap<&'a Key, u32>,
+    per_budget: FxHashMap<BudgetId, u32>,
     /// The first time at which a minimum runtime that was in the way ends.
     pub shielded_until: Option<Time>,
 }
@@ -134,15 +133,16 @@ impl<'a> Victims<'a> {
     }
 
     fn budgets_broken<'t>(&self, pods: impl Iterator<Item = &'t Tenancy>) -> u32 {
-        let pods = pods.filter(|pod| self.budgets.covers(&pod.identity, &pod.uncovered));
-        let (mut spent, mut broken) = (FxHashMap::<&Key, u32>::default(), 0);
-        for budget in pods.flat_map(|pod| self.budgets.covering(&pod.identity)) {
-            let before = || self.tally.per_budget.get(&budget.key).copied().unwrap_or(0);
-            let spent = spent.entry(&budget.key).or_insert_with(before);
-            *spent += 1;
-            broken += u32::from(*spent > budget.allowed);
-        }
-        broken
+        let mut hits = SmallVec::<[BudgetId; 4]>::new();
+        pods.for_each(|pod| {
+            hits.extend_from_slice(&self.budgets.recall(&pod.identity, &pod.cover))
+        });
+        hits.sort_unstable();
+        let broken = hits.chunk_by(|a, b| a == b).map(|hits| {
+            let spent = self.tally.per_budget.get(&hits[0]).copied().unwrap_or(0);
+            (hits.len() as u32).saturating_sub(self.budgets[hits[0]].allowed.saturating_sub(spent))
+        });
+        broken.sum()
     }
 
     /// Only preemption may break a budget.
@@ -164,8 +164,8 @@ impl<'a> Victims<'a> {
             if let Some(stake) = &tenancy.stake {
                 step(self.tally.per_gang.entry(stake.gang).or_default());
             }
-            for budget in self.budgets.covering(&tenancy.identity) {
-                step(self.tally.per_budget.entry(&budget.key).or_default());
+            for budget in &*self.budgets.recall(&tenancy.identity, &tenancy.cover) {
+                step(self.tally.per_budget.entry(*budget).or_default());
             }
         }
     }

@@ -12,6 +12,9 @@ use crate::object::{GroupKind, Key, Policy};
 use crate::time::backoff;
 use crate::{Action, ActionId, Notice, Outcome, Preparation, Reference, Wait};
 
+/// With the pauses between them, these last for 25 s.
+const MOST_DOUBTED_TRIES: u32 = 8;
+
 impl Engine {
     pub(super) fn send_urgent(&mut self, actions: &mut Vec<(ActionId, Action)>) {
         while let Some(task) = self.outbox.pop_urgent() {
@@ -80,7 +83,10 @@ impl Engine {
         if let Some(report) = report {
             return self.finish_report(task, *report, &outcome);
         }
-        if let Outcome::Uncertain(_) = outcome {
+        // Refusing a repeat says nothing of the first try, which the watch may yet show.
+        let may_have_landed = matches!((&task, &outcome), (Task::Bind(_), Outcome::Refused(_)))
+            && (1..MOST_DOUBTED_TRIES).contains(&self.outbox.failures(&task));
+        if may_have_landed || matches!(outcome, Outcome::Uncertain(_)) {
             // The same write again is safe; another could collide with this one landing late.
             let delay = backoff(self.outbox.count_failure(&task));
             return self.timers.set(Timer::Resend(task), self.now + delay);

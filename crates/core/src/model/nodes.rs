@@ -6,7 +6,7 @@ use std::ops::Index;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::{Demand, Occupant, OccupantId, Resource};
+use super::{Demand, Occupant, OccupantId, Resource, ResourceClass};
 use crate::intern::Interned;
 use crate::object::{HostPort, Name, Node, Outlook};
 use crate::placement::Compute;
@@ -45,6 +45,8 @@ pub struct NodeState {
     pub allocatable: Compute,
     pub free: Compute,
     pub occupants: Vec<OccupantId>,
+    /// Those of them that request GPUs.
+    gpu_users: SmallVec<[OccupantId; 8]>,
     /// Its index in [`Nodes::by_name`].
     pub position: usize,
     /// The free thousandths of each GPU that a driver publishes for it.
@@ -77,6 +79,11 @@ impl NodeState {
             Some((_, devices)) => *devices,
             None => self.stock(resource).map_or(0, Stock::free),
         }
+    }
+
+    /// Includes every occupant that requests the resource.
+    pub fn users_of(&self, resource: &Resource) -> &[OccupantId] {
+        if resource.class == ResourceClass::Gpu { &self.gpu_users } else { &self.occupants }
     }
 
     pub fn free_by_name(&self, resource: &str) -> i64 {
@@ -348,9 +355,11 @@ impl Nodes {
         if sign > 0 {
             node.ports.extend(&demand.ports);
             node.occupants.push(id);
+            node.gpu_users.extend((demand.compute.gpus > 0).then_some(id));
         } else {
             demand.ports.iter().for_each(|port| remove_one(&mut node.ports, port));
             remove_one(&mut node.occupants, &id);
+            node.gpu_users.retain(|other| *other != id);
         }
         node.summarise();
         self.touch(occupant.node);

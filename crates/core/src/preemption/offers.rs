@@ -27,7 +27,7 @@ pub fn offer(
         let mut short = picked.iter().map(amount_of).fold(lacking, i64::saturating_sub);
         // Quoting is what this costs, so only those who would help are asked.
         let mut unpicked = SmallVec::<[_; 8]>::new();
-        for id in state.occupants.iter().take_while(|_| short > 0) {
+        for id in state.users_of(resource).iter().take_while(|_| short > 0) {
             let amount = amount_of(id);
             if amount > 0
                 && !picked.contains(id)

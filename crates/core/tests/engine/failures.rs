@@ -222,3 +222,21 @@ proptest! {
         prop_assert_eq!(bindings(&world).next(), None);
     }
 }
+
+#[test]
+fn a_binding_of_unknown_outcome_keeps_its_room_for_a_while_after_its_repeat_is_refused() {
+    let (mut world, mut tries) = (World::of_gpu_nodes(1, 8), 0);
+    world.interference = Box::new(move |action| match action {
+        Action::Bind { pod, .. } if &*pod.key.name == "first" => {
+            tries += 1;
+            Some(if tries == 1 { Outcome::Uncertain } else { Outcome::Refused }("no".into()))
+        }
+        _ => None,
+    });
+    world.submit([pod("first", 8)]);
+    world.submit([pod("second", 8)]);
+    world.run_for(15);
+    assert_eq!(world.running("second"), 0);
+    world.run_for(15);
+    assert_eq!(world.running("second"), 1);
+}
