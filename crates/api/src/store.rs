@@ -20,7 +20,10 @@ pub struct Store {
 
 impl Store {
     pub fn insert(&mut self, object: Object) {
-        self.objects.insert(object.identity(), object);
+        // They are the bulk of a cluster with devices, and no action reads or changes one.
+        if !matches!(object, Object::DeviceSlice(_)) {
+            self.objects.insert(object.identity(), object);
+        }
     }
 
     pub fn remove(&mut self, kind: Kind, key: &Key) {

@@ -1,11 +1,13 @@
 //! A consistent, paged read of one kind.
 
+use std::panic::resume_unwind;
 use std::time::Duration;
 
 use kube::api::ListParams;
 use kube::core::{ListMeta, Request};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::task::spawn_blocking;
 use windlass_api::{KindInfo, Translator};
 use windlass_core::object::{Name, Object};
 
@@ -17,14 +19,15 @@ const PAGE_SIZE: u32 = 500;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// One kind on one server.
-pub(crate) struct Source<'a> {
-    pub server: &'a Server,
-    pub translator: &'a Translator,
+#[derive(Clone)]
+pub(crate) struct Source {
+    pub server: Server,
+    pub translator: Translator,
     pub info: &'static KindInfo,
     pub resource: Resource,
 }
 
-pub(crate) struct Page<T = Object> {
+pub(crate) struct Page<T = Box<RawValue>> {
     pub objects: Vec<T>,
     /// Asks for the next page, unless this is the last.
     pub next: Option<String>,
@@ -40,19 +43,26 @@ struct List<'a> {
     items: Option<Vec<&'a RawValue>>,
 }
 
-impl Source<'_> {
+impl Source {
     pub fn request(&self) -> Request {
         Request::new(self.resource.collection_path(""))
     }
 
     pub async fn page(&self, continue_token: Option<String>) -> Result<Page, Failure> {
         let path = self.resource.collection_path("");
-        raw_page(self.server, &path, continue_token, |item| self.decode(item).0).await
+        raw_page(&self.server, &path, continue_token, |item| Some(item.to_owned())).await
+    }
+
+    /// On another thread, so that the server can work on the next page meanwhile.
+    pub async fn decode_all(&self, items: Vec<Box<RawValue>>) -> Vec<Object> {
+        let source = self.clone();
+        let decode = move || items.iter().filter_map(|item| source.decode(item).0).collect();
+        spawn_blocking(decode).await.unwrap_or_else(|error| resume_unwind(error.into_panic()))
     }
 
     /// The object, unless it is malformed, and its `resourceVersion`, if that much can be read.
     pub fn decode(&self, json: &RawValue) -> (Option<Object>, Name) {
-        match self.info.decode(json.get(), self.translator) {
+        match self.info.decode(json.get(), &self.translator) {
             Ok(decoded) => (Some(decoded.object), decoded.version),
             Err(malformed) => {
                 let topic = format!("ignoring one of the {}", self.resource);
@@ -64,7 +74,7 @@ impl Source<'_> {
 }
 
 /// Names no `resourceVersion`, so that no lagging cache can answer.
-pub(crate) async fn raw_page<T>(
+async fn raw_page<T>(
     server: &Server,
     path: &str,
     continue_token: Option<String>,
@@ -86,7 +96,16 @@ pub(crate) async fn every_page<T>(
     resource: Resource,
     decode: impl Fn(&RawValue) -> Option<T>,
 ) -> Result<Vec<T>, Failure> {
-    let (path, mut all, mut next) = (resource.collection_path(""), Vec::new(), None);
+    every_page_in(server, resource, "", decode).await
+}
+
+pub(crate) async fn every_page_in<T>(
+    server: &Server,
+    resource: Resource,
+    namespace: &str,
+    decode: impl Fn(&RawValue) -> Option<T>,
+) -> Result<Vec<T>, Failure> {
+    let (path, mut all, mut next) = (resource.collection_path(namespace), Vec::new(), None);
     loop {
         let page = raw_page(server, &path, next, &decode).await?;
         all.extend(page.objects);

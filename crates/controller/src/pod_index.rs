@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use windlass_api::wire::Pod;
 use windlass_core::object::{Key, Name, Operator, Selector};
 
-use crate::list::raw_page;
+use crate::list::every_page_in;
 use crate::resource::PODS;
 use crate::server::{Failure, Server};
 
@@ -65,16 +65,9 @@ impl PodIndex {
     }
 
     async fn list(&self, name: &str, namespace: &Namespace) -> Result<(), Failure> {
-        let (path, mut pods, mut next) = (PODS.collection_path(name), Vec::new(), None);
-        loop {
-            let page = raw_page(&self.server, &path, next, |json| trimmed(json.get())).await?;
-            pods.extend(page.objects);
-            next = page.next;
-            if next.is_none() {
-                lock(&namespace.pods).fill(pods);
-                return Ok(());
-            }
-        }
+        let pods = every_page_in(&self.server, PODS, name, |json| trimmed(json.get())).await?;
+        lock(&namespace.pods).fill(pods);
+        Ok(())
     }
 
     /// A watch starts or ends. Either way, changes may have been missed.

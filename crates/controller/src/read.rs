@@ -20,8 +20,12 @@ pub async fn read_cluster(
 ) -> Result<Vec<Object>, Error> {
     let server = &connection.open().await?;
     let kinds = discover_all(server).await?;
-    let sources =
-        kinds.iter().map(|&(info, resource)| Source { server, translator, info, resource });
+    let sources = kinds.iter().map(|&(info, resource)| Source {
+        server: server.clone(),
+        translator: translator.clone(),
+        info,
+        resource,
+    });
     let lists = join_all(sources.map(read_all)).await;
     let mut firsts = lists.iter().flatten().filter_map(|list| list.first());
     let has_node_groups = firsts.any(|object| matches!(object, Object::NodeGroup(_)));
@@ -45,11 +49,11 @@ pub async fn read_cluster(
     }
 }
 
-async fn read_all(source: Source<'_>) -> Result<Vec<Object>, Failure> {
+async fn read_all(source: Source) -> Result<Vec<Object>, Failure> {
     if source.info.kind == Kind::NodeGroup {
-        return crate::nodes::read_groups(source.server).await;
+        return crate::nodes::read_groups(&source.server).await;
     }
-    every_page(source.server, source.resource, |item| source.decode(item).0).await
+    every_page(&source.server, source.resource, |item| source.decode(item).0).await
 }
 
 /// Lists those of the kinds that the server has, as they are.

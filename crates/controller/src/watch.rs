@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use futures::future::OptionFuture;
 use http_body_util::BodyExt;
 use kube::api::WatchParams;
 use kube::core::Status;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::join;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::{info, warn};
@@ -112,7 +114,8 @@ impl Watcher {
                 Err(failure) => return Some(failure),
             },
         };
-        let source = Source { server: &self.server, translator: &self.translator, info, resource };
+        let (server, translator) = (self.server.clone(), self.translator.clone());
+        let source = Source { server, translator, info, resource };
         Some(match self.list(&source, held).await {
             Ok(version) => {
                 let index = (info.kind == Kind::Pod).then_some(&self.pods);
@@ -150,7 +153,7 @@ impl Watcher {
 
     /// Returns the version to watch from. A kind that has just appeared holds the engine up only
     /// from its first page, so not at all if we may not read it.
-    async fn list(&self, source: &Source<'_>, held: &mut Held) -> Result<String, Failure> {
+    async fn list(&self, source: &Source, held: &mut Held) -> Result<String, Failure> {
         let (kind, resource) = (source.info.kind, source.resource);
         let mut page = source.page(None).await?;
         self.server.trouble.reached_server();
@@ -160,11 +163,11 @@ impl Watcher {
         *held = Held::Loading;
         self.send(vec![Event::ListStarted(kind)]).await;
         loop {
-            self.send(page.objects.into_iter().map(Event::Applied).collect()).await;
-            if page.next.is_none() {
-                break;
-            }
-            page = source.page(page.next).await?;
+            let next = OptionFuture::from(page.next.map(|token| source.page(Some(token))));
+            let (objects, next) = join!(source.decode_all(page.objects), next);
+            self.send(objects.into_iter().map(Event::Applied).collect()).await;
+            let Some(next) = next else { break };
+            page = next?;
         }
         self.send(vec![Event::ListFinished(kind)]).await;
         *held = Held::Complete;
@@ -172,7 +175,7 @@ impl Watcher {
     }
 
     /// Resumes for as long as it can, and returns why it takes a new list.
-    async fn watch(&self, source: &Source<'_>, mut version: String) -> Failure {
+    async fn watch(&self, source: &Source, mut version: String) -> Failure {
         let (mut failures, mut delays) = (0, backoff());
         loop {
             let (started, from) = (Instant::now(), version.clone());
@@ -193,7 +196,7 @@ impl Watcher {
         }
     }
 
-    async fn watch_once(&self, source: &Source<'_>, version: &mut String) -> Result<(), Failure> {
+    async fn watch_once(&self, source: &Source, version: &mut String) -> Result<(), Failure> {
         let params = WatchParams::default().timeout(WATCH_SECONDS);
         let request = source.request().watch(&params, version);
         let mut body = within(REQUEST_TIMEOUT, self.server.stream(request)).await?;
@@ -224,7 +227,7 @@ impl Watcher {
 }
 
 fn read_changes(
-    source: &Source<'_>,
+    source: &Source,
     pods: &PodIndex,
     lines: &[u8],
     version: &mut String,

@@ -175,22 +175,41 @@ fn buying() {
     }
 }
 
+/// Arguments pick among the parts.
 fn main() {
-    if std::env::args().any(|argument| argument == "buying") {
-        return buying();
+    let picked: Vec<_> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+    let parts = [
+        ("buying", buying as fn()),
+        ("sharing", sharing),
+        ("growth", growth),
+        ("placing", placing),
+    ];
+    for (name, part) in parts {
+        if picked.is_empty() || picked.iter().any(|it| it == name) {
+            part();
+        }
     }
-    buying();
-    sharing();
+}
 
+fn placing_heading() {
     println!(
-        "{:<44} {:>6} {:>7} {:>9} {:>12}",
+        "\n{:<44} {:>6} {:>7} {:>9} {:>12}",
         "median of five", "nodes", "bound", "ms", "placements/s"
     );
+}
+
+fn growth() {
+    placing_heading();
+    for (nodes, pods) in [(5000, 10_000), (50_000, 10_000), (50_000, 100_000)] {
+        measure("mixed, 36 sizes", nodes, Vec::new, || mixed(pods, 36));
+        measure("spread", nodes, Vec::new, || spread_out(pods));
+    }
+}
+
+fn placing() {
+    placing_heading();
     let half_full = || mixed(10_000, 36);
-    measure("mixed, 36 sizes", 5000, Vec::new, half_full);
-    measure("mixed, 36 sizes", 50_000, Vec::new, || mixed(100_000, 36));
     measure("every pod a size of its own", 5000, Vec::new, || mixed(10_000, 10_000));
-    measure("spread", 5000, Vec::new, || spread_out(10_000));
     measure("gang of 1,024 on a half-full cluster", 5000, half_full, || gang("a", 1024, 8));
     measure("the same, with host anti-affinity", 5000, half_full, || {
         with(gang("a", 1024, 1), |pod| pod.shape.neighbours.anti_affinity = vec![term("a", HOST)])

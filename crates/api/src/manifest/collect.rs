@@ -149,17 +149,20 @@ impl<'a> Collector<'a> {
         if info.kind == Kind::StorageClass {
             self.result.admission.add_storage_class(parsed.metadata());
         }
+        // Slices and the pods of a dump need no defaults, and are far smaller once translated.
+        let mut is_complete = info.kind == Kind::DeviceSlice;
         if let Some(pod) = (&mut *parsed as &mut dyn Any).downcast_mut::<wire::Pod>() {
             require_containers(document, &pod.spec, "spec")?;
-            // Admission always sets the priority. The pods of a dump need nothing more, and are
-            // far smaller once translated.
-            if is_stored && pod.spec.priority.is_some() {
+            // Admission always sets the priority.
+            is_complete = is_stored && pod.spec.priority.is_some();
+            if is_complete {
                 requests_from_limits(&mut pod.spec, None);
-                self.objects.push(Stage::Translated(Box::new(self.translated(&mut *parsed))));
-                return Ok(());
             }
         }
-        self.objects.push(Stage::Parsed(parsed));
+        self.objects.push(match is_complete {
+            true => Stage::Translated(Box::new(self.translated(&mut *parsed))),
+            false => Stage::Parsed(parsed),
+        });
         Ok(())
     }
 

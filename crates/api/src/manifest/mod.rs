@@ -21,10 +21,12 @@ pub use admission::Admission;
 pub(crate) use admission::requests_from_limits;
 pub use document::{Document, Error};
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::mpsc::{self, SyncSender};
 use std::time::Duration;
 
@@ -125,27 +127,37 @@ enum Piece {
     Empty(Name),
 }
 
-type Pieces = SyncSender<Piece>;
+/// Passes pieces on in batches, since each hand-over wakes a thread.
+struct Conveyor {
+    batch: RefCell<Vec<Piece>>,
+    sender: SyncSender<Vec<Piece>>,
+}
+
+type Pieces = Rc<Conveyor>;
 
 fn send(pieces: &Pieces, piece: Piece) -> Result<(), Error> {
+    const BATCH: usize = 32;
+    pieces.batch.borrow_mut().push(piece);
+    if pieces.batch.borrow().len() < BATCH { Ok(()) } else { flush(pieces) }
+}
+
+fn flush(pieces: &Pieces) -> Result<(), Error> {
     // The receiver only leaves with an error of its own, which is the one reported.
-    pieces.send(piece).map_err(|_| Error::new("", None, "reading was called off"))
+    let sent = pieces.sender.send(pieces.batch.take());
+    sent.map_err(|_| Error::new("", None, "reading was called off"))
 }
 
 fn gather(
     mut collector: Collector,
     split: impl FnOnce(&Pieces) -> Result<(), Error> + Send,
 ) -> Result<Manifests, Error> {
-    const PIECES_AHEAD: usize = 64;
     std::thread::scope(|scope| {
-        let (sender, pieces) = mpsc::sync_channel(PIECES_AHEAD);
-        let splitter = scope.spawn(move || split(&sender));
-        // Taking them one by one would wake the splitter for each.
-        let bursts = std::iter::from_fn(move || {
-            let burst = [pieces.recv().ok()?].into_iter().chain(pieces.try_iter());
-            Some(Vec::from_iter(burst.take(PIECES_AHEAD)))
+        let (sender, batches) = mpsc::sync_channel(2);
+        let splitter = scope.spawn(move || {
+            let pieces = Rc::new(Conveyor { batch: RefCell::default(), sender });
+            split(&pieces).and(flush(&pieces))
         });
-        bursts.flatten().try_for_each(|piece| collector.add(piece))?;
+        batches.into_iter().flatten().try_for_each(|piece| collector.add(piece))?;
         splitter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })?;
     collector.finish()

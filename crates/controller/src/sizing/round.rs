@@ -21,7 +21,7 @@ use super::objects::Objects;
 use super::{VPAS, checkpoints, webhook};
 use crate::context::Context;
 use crate::engine_thread::Input;
-use crate::list::raw_page;
+use crate::list::every_page_in;
 use crate::resource::Resource;
 use crate::resource_metrics::{PodUsage, pod_usage};
 use crate::server::{Failure, Server, Verb};
@@ -257,18 +257,10 @@ pub(super) async fn list<T: serde::de::DeserializeOwned>(
     resource: Resource,
     namespace: &str,
 ) -> Result<Vec<T>, Failure> {
-    let (path, mut all, mut next) = (resource.collection_path(namespace), Vec::new(), None);
-    loop {
-        let page =
-            match raw_page(server, &path, next, |it| serde_json::from_str(it.get()).ok()).await {
-                Err(failure) if failure.code() == Some(404) => return Ok(all),
-                page => page?,
-            };
-        all.extend(page.objects);
-        next = page.next;
-        if next.is_none() {
-            return Ok(all);
-        }
+    match every_page_in(server, resource, namespace, |it| serde_json::from_str(it.get()).ok()).await
+    {
+        Err(failure) if failure.code() == Some(404) => Ok(Vec::new()),
+        all => all,
     }
 }
 

@@ -16,6 +16,8 @@ const FEWEST_PODS: usize = 32;
 /// Learning visits every pod and makes every ranking stale, so it happens ever more rarely, down
 /// to once in this many arrivals or once per turnover.
 const LONGEST_LESSON: usize = 4096;
+/// Rankings cost more on more nodes, so a large cluster waits for more arrivals.
+const NODES_PER_ARRIVAL: usize = 48;
 const MOST_TASTES: usize = 32;
 
 #[derive(Default)]
@@ -72,6 +74,7 @@ impl Cluster {
             }
         }
         let interval = 2 * self.mix.due.max(FEWEST_PODS / 2);
+        let interval = interval.max(self.nodes.by_name().len() / NODES_PER_ARRIVAL);
         (self.mix.arrivals, self.mix.due) = (0, interval.min(LONGEST_LESSON.max(pods)));
         if gpu_pods < FEWEST_PODS {
             return;

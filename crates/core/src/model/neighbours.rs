@@ -149,10 +149,10 @@ impl Neighbours {
     }
 
     pub(super) fn domains(&mut self, topology: &Interned<Topology>, nodes: &Nodes) -> Arc<Domains> {
-        let domains = self.domains.entry(topology.clone()).or_insert_with(|| {
-            self.tallied_domains += nodes.id_limit();
-            Arc::new(Domains::new(topology, nodes))
-        });
+        let domains = self
+            .domains
+            .entry(topology.clone())
+            .or_insert_with(|| Arc::new(Domains::new(topology, nodes)));
         Arc::clone(domains)
     }
 
@@ -205,8 +205,13 @@ impl Neighbours {
             self.labelled = Labelled::default();
             self.drop_selections();
         }
-        if self.node_revision != nodes.revision || self.tallied_domains > MOST_TALLIED_DOMAINS {
+        // Dividing the nodes again costs far more than counting again.
+        let most_topologies = (MOST_TALLIED_DOMAINS / nodes.id_limit().max(1)).clamp(32, 1024);
+        if self.node_revision != nodes.revision || self.domains.len() > most_topologies {
             self.node_revision = nodes.revision;
+            self.domains.clear();
+            self.drop_tallies();
+        } else if self.tallied_domains > MOST_TALLIED_DOMAINS.max(256 * nodes.existing) {
             self.drop_tallies();
         }
         self.follow_future(nodes);
@@ -264,7 +269,6 @@ impl Neighbours {
     fn drop_tallies(&mut self) {
         self.populations.values_mut().for_each(|whereabouts| whereabouts.tallies.clear());
         self.tallies.clear();
-        self.domains.clear();
         self.tallied_domains = 0;
     }
 }
