@@ -23,7 +23,9 @@ pub fn print<T: Serialize>(
     let mut out = BufWriter::new(io::stdout().lock());
     let written = match format {
         Format::Table => as_table(&mut out),
-        Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(result)?),
+        Format::Json => serde_json::to_writer_pretty(&mut out, result)
+            .map_err(Into::into)
+            .and_then(|()| writeln!(out)),
         Format::Yaml => write!(out, "{}", serde_saphyr::to_string(result)?),
     };
     match written.and_then(|()| out.flush()) {

@@ -82,6 +82,8 @@ enum Benchmark {
     Backlog,
     /// From a start among 150,000 pods to the first binding
     Restart,
+    /// The commands that read a live cluster, among 150,000 pods
+    Commands,
     /// Memory while a million pods come and go
     Churn,
     /// From a step of load on a scraped model server to its new scale
@@ -137,6 +139,7 @@ pub async fn run(args: Args) -> Result<()> {
             Benchmark::Devices => throughput::run(&workloads::DEVICES, &args).await?,
             Benchmark::Backlog => backlog::run(&args).await?,
             Benchmark::Restart => restart::run(&args).await?,
+            Benchmark::Commands => restart::commands(&args).await?,
             Benchmark::Churn => churn::run(&args).await?,
             Benchmark::Step => scalers::step().await?,
             Benchmark::Scalers => scalers::many(&args).await?,

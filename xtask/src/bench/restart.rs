@@ -1,4 +1,5 @@
-//! How soon a scheduler that starts in a full cluster binds its first pod, and in how much memory.
+//! A cluster at Kubernetes' limits: how soon a scheduler that starts in it binds its first pod, and
+//! how long the commands take that read it.
 
 use std::pin::pin;
 use std::time::{Duration, Instant};
@@ -37,6 +38,20 @@ pub async fn run(args: &Args) -> Result<()> {
             [first - start, start.elapsed(), used[0], used[1]].map(|time| time.as_secs_f64());
         let peak = usage::peak_mib(process.id())?;
         println!("| {contender} | {first:.1} | {last:.1} | {own:.1} | {served:.1} | {peak} |");
+    }
+    Ok(())
+}
+
+pub async fn commands(args: &Args) -> Result<()> {
+    let saved = RESTART.save(args).await?;
+    let plane = saved.restore().await?;
+    print_heading(&saved.to_string(), &["Command", "Seconds", "CPU s", "Peak MiB"]);
+    let kubeconfig = plane.kubeconfig().to_string_lossy();
+    let waiting = "explain team-0/app-0-7c9d8b6f54-0";
+    for command in ["plan", "status", waiting, "check", "snapshot", "import"] {
+        let words = command.split(' ').chain(["--kubeconfig", &kubeconfig]);
+        let usage::Measured { seconds, cpu, peak_mib, .. } = usage::measure(words)?;
+        println!("| {command} | {seconds:.1} | {:.1} | {peak_mib} |", cpu.as_secs_f64());
     }
     Ok(())
 }
