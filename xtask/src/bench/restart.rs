@@ -48,7 +48,7 @@ pub async fn commands(args: &Args) -> Result<()> {
     print_heading(&saved.to_string(), &["Command", "Seconds", "CPU s", "Peak MiB"]);
     let kubeconfig = plane.kubeconfig().to_string_lossy();
     let waiting = "explain team-0/app-0-7c9d8b6f54-0";
-    for command in ["plan", "status", waiting, "check", "snapshot", "import"] {
+    for command in ["plan", "status", waiting, "check", "snapshot"] {
         let words = command.split(' ').chain(["--kubeconfig", &kubeconfig]);
         let usage::Measured { seconds, cpu, peak_mib, .. } = usage::measure(words)?;
         println!("| {command} | {seconds:.1} | {:.1} | {peak_mib} |", cpu.as_secs_f64());

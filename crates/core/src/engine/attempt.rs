@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::backlog::{Cause, Ticket, Urgency};
+use super::backlog::Cause;
 use super::holds::{Hold, Holder, Purpose};
 use super::review::Bid;
 use super::timers::Timer;
+use super::turns::{Ticket, Urgency};
 use super::{Engine, Unit};
 use crate::devices::{MOST_EXPRESSIONS, Preparedness};
 use crate::model::{NodeId, Occupant, OccupantId, Trial};

@@ -1,8 +1,7 @@
 //! Who is tried next. Units that failed alike sleep in one line, and only a change that could help
 //! them wakes it, so a deep backlog costs nothing while nothing changes.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,8 +11,8 @@ use slab::Slab;
 
 use super::Unit;
 use super::review::Bid;
+use super::turns::{Entry, Ready, Ticket, Urgency};
 use crate::model::{Cluster, Member, NodeId, Occupant};
-use crate::object::Key;
 use crate::placement::Obstacle;
 use crate::queues::{QueueId, Tree};
 use crate::{Preparation, Time, Wait};
@@ -26,24 +25,6 @@ const FRESH: Duration = Duration::from_secs(1);
 const REEXPLAIN: std::ops::Range<Duration> = Duration::from_secs(5)..Duration::from_secs(3600);
 /// Choosing victims visits every pod, so a line that finds none looks ever more rarely.
 const RECONTEST: std::ops::Range<Duration> = Duration::from_millis(500)..Duration::from_secs(30);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Urgency {
-    Repair,
-    Normal,
-    /// A long search, which runs when nothing else is ready.
-    Patient,
-}
-
-/// Within an urgency and a queue, lower goes first.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticket {
-    pub urgency: Urgency,
-    pub queue: QueueId,
-    pub priority: Reverse<i32>,
-    pub created: Time,
-    pub key: Key,
-}
 
 /// `alone` keeps a unit out of shared lines, when a failed attempt still does something for it.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -59,8 +40,6 @@ pub struct Cause {
     pub promised: Option<Preparation>,
     pub may_buy: bool,
 }
-
-type Entry = (Ticket, Unit);
 
 struct Line {
     cause: Cause,
@@ -95,41 +74,6 @@ struct Place {
     duration: Option<Duration>,
 }
 
-/// Entries to be tried, apart for each urgency and queue.
-#[derive(Default)]
-struct Ready(BTreeMap<(Urgency, QueueId), BTreeSet<Entry>>);
-
-impl Ready {
-    fn insert(&mut self, entry: Entry) {
-        self.0.entry((entry.0.urgency, entry.0.queue)).or_default().insert(entry);
-    }
-
-    fn remove(&mut self, entry: &Entry) {
-        let lane = (entry.0.urgency, entry.0.queue);
-        if self.0.get_mut(&lane).is_some_and(|entries| entries.remove(entry) && entries.is_empty())
-        {
-            self.0.remove(&lane);
-        }
-    }
-
-    /// The first entry of the queue that is owed most, within the highest urgency.
-    fn first(&self, tree: &Tree) -> Option<&Entry> {
-        let ((urgency, _), _) = self.0.first_key_value()?;
-        let lanes = self.0.iter().take_while(|((other, _), _)| other == urgency);
-        let (_, entries) = lanes.min_by(|((_, a), ours), ((_, b), theirs)| {
-            let age = |entries: &BTreeSet<Entry>| entries.first().map(|(ticket, _)| ticket.created);
-            tree.order(*a, *b).then_with(|| age(ours).cmp(&age(theirs)))
-        })?;
-        entries.first()
-    }
-}
-
-impl Extend<Entry> for Ready {
-    fn extend<I: IntoIterator<Item = Entry>>(&mut self, entries: I) {
-        entries.into_iter().for_each(|entry| self.insert(entry));
-    }
-}
-
 #[derive(Default)]
 struct Changes {
     /// Nodes that have more room, or are new or changed.
@@ -160,7 +104,7 @@ pub struct Backlog {
 
 impl Backlog {
     pub fn has_work(&self) -> bool {
-        !self.ready.0.is_empty() || self.changes.is_some()
+        !self.ready.is_empty() || self.changes.is_some()
     }
 
     pub fn contains(&self, unit: Unit) -> bool {

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
-use super::backlog::{Ticket, Urgency};
 use super::holds::{Hold, Holder, Purpose};
 use super::review::Bid;
 use super::tenancy::{Ends, Tenancy};
 use super::timers::Timer;
+use super::turns::{Ticket, Urgency};
 use super::victims::Means;
 use super::{Engine, Unit};
 use crate::Time;

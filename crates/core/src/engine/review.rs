@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::backlog::{Ticket, Urgency};
 use super::census::Census;
 use super::gangs::{Freshness, Progress};
 use super::holds::Holder;
 use super::outbox::Task;
 use super::roles::{Need, Roster};
 use super::timers::Timer;
+use super::turns::{Ticket, Urgency};
 use super::{Engine, GangId, PodId, Unit};
 use crate::placement::{Applicant, Request, unusable_claim};
 use crate::queues::{Amounts, Claim, Tree};

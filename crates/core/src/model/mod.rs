@@ -10,6 +10,7 @@ mod labelled;
 mod member;
 mod mix;
 mod neighbours;
+mod node_state;
 mod nodes;
 mod storage;
 mod trial;
@@ -24,7 +25,8 @@ pub use future::FutureNode;
 pub use member::*;
 pub use mix::Mix;
 pub use neighbours::{Neighbours, Population, TallyId};
-pub use nodes::{NodeId, NodeState, Nodes};
+pub use node_state::NodeState;
+pub use nodes::{NodeId, Nodes};
 pub use storage::{Storage, VolumePlan, VolumeSource};
 pub use trial::{Savepoint, Trial};
 

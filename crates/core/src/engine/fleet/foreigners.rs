@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 
 use crate::Time;
-use crate::engine::backlog::{Ticket, Urgency};
 use crate::engine::holds::Holder;
 use crate::engine::pods::Seat;
 use crate::engine::review::Bid;
+use crate::engine::turns::{Ticket, Urgency};
 use crate::engine::{Engine, PodId, Unit};
 use crate::object::Name;
 use crate::placement::{Applicant, Request};

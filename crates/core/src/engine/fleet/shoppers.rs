@@ -6,7 +6,8 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 
 use crate::Time;
-use crate::engine::backlog::{Shopper, Urgency};
+use crate::engine::backlog::Shopper;
+use crate::engine::turns::Urgency;
 use crate::engine::{Engine, PodId, Unit};
 
 /// Lone pods wait this long for their like, so that a burst is not bought for one by one.
