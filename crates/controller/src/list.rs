@@ -15,6 +15,7 @@ use crate::resource::Resource;
 use crate::server::{Failure, Server};
 
 const PAGE_SIZE: u32 = 500;
+const SHORT_LIST_PAGES: usize = 40;
 /// The API server's own limit.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -53,10 +54,14 @@ impl Source {
         raw_page(&self.server, &path, continue_token, |item| Some(item.to_owned())).await
     }
 
-    /// On another thread, so that the server can work on the next page meanwhile.
-    pub async fn decode_all(&self, items: Vec<Box<RawValue>>) -> Vec<Object> {
+    /// A long list is decoded on another thread, so that the server can work on the next page
+    /// meanwhile. For a short one that is not worth the thread's own heap.
+    pub async fn decode_page(&self, number: usize, items: Vec<Box<RawValue>>) -> Vec<Object> {
         let source = self.clone();
         let decode = move || items.iter().filter_map(|item| source.decode(item).0).collect();
+        if number < SHORT_LIST_PAGES {
+            return decode();
+        }
         spawn_blocking(decode).await.unwrap_or_else(|error| resume_unwind(error.into_panic()))
     }
 

@@ -162,9 +162,9 @@ impl Watcher {
         }
         *held = Held::Loading;
         self.send(vec![Event::ListStarted(kind)]).await;
-        loop {
+        for number in 0.. {
             let next = OptionFuture::from(page.next.map(|token| source.page(Some(token))));
-            let (objects, next) = join!(source.decode_all(page.objects), next);
+            let (objects, next) = join!(source.decode_page(number, page.objects), next);
             self.send(objects.into_iter().map(Event::Applied).collect()).await;
             let Some(next) = next else { break };
             page = next?;
