@@ -114,7 +114,11 @@ impl Engine {
     fn prepare_expressions(&mut self, unit: Unit, bid: &Bid) -> bool {
         let devices = &self.cluster.devices;
         let members = bid.request.applicants.iter().map(|one| &one.member);
-        let mut pods: Vec<_> = members.filter_map(|it| devices.unallocated_claims(it)).collect();
+        let claims = members.filter_map(|member| {
+            let shared = member.claims.as_ref().map_or(&[][..], |claims| &claims.shared);
+            devices.unallocated_claims(&member.demand, shared)
+        });
+        let mut pods: Vec<_> = claims.collect();
         pods.dedup();
         let preparedness = devices.inventory.prepare(&pods);
         if preparedness == Preparedness::Unfinished {

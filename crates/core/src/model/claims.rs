@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Member, Resource};
+use super::{Demand, Resource};
 use crate::devices::{Choice, Inventory, Touched};
 use crate::intern::{Interned, Interner};
 use crate::object::{Allocation, ClaimSpec, ConsumerKind, DeviceClaim, Key, Name, PodClaims};
@@ -114,11 +114,15 @@ impl Devices {
         self.claims.values().filter_map(|state| state.stored.as_ref())
     }
 
-    /// Its own and then its shared ones. `None` if it needs no devices.
-    pub fn unallocated_claims(&self, member: &Member) -> Option<Vec<Arc<ClaimSpec>>> {
-        let own = member.demand.needs.as_ref()?.claims.iter();
-        let shared = member.claims.iter().flat_map(|claims| &claims.shared);
-        let open = shared.filter_map(|it| self.claim(&it.key)).filter(|it| it.allocation.is_none());
+    /// A pod's own and then its shared ones. `None` if it needs no devices.
+    pub fn unallocated_claims(
+        &self,
+        demand: &Demand,
+        shared: &[SharedClaim],
+    ) -> Option<Vec<Arc<ClaimSpec>>> {
+        let own = demand.needs.as_ref()?.claims.iter();
+        let open =
+            shared.iter().filter_map(|it| self.claim(&it.key)).filter(|it| it.allocation.is_none());
         Some(own.chain(open.map(|claim| &claim.spec)).cloned().collect())
     }
 

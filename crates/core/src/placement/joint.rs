@@ -213,13 +213,9 @@ impl Search<'_, '_> {
         let nodes = scope.unwrap_or(self.trial.nodes.by_name()).iter();
         let specs = nodes.filter_map(|node| self.trial.nodes[*node].spec.as_ref());
         let usable = specs.filter(|spec| stuck.demand.rules.rejection(spec).is_none());
-        let mut claims = stuck.demand.needs.as_ref()?.claims.clone();
-        let own = claims.len();
-        let shared =
-            stuck.likeness.claims.iter().filter_map(|claim| self.trial.devices.claim(&claim.key));
-        claims.extend(
-            shared.filter(|claim| claim.allocation.is_none()).map(|claim| claim.spec.clone()),
-        );
+        let claims =
+            self.trial.devices.unallocated_claims(&stuck.demand, &stuck.likeness.claims)?;
+        let own = stuck.demand.needs.as_ref()?.claims.len();
         let totals = self.trial.devices.inventory.totals(usable, &claims);
         let total =
             totals.into_iter().filter(|total| total.class == *class).min_by_key(|t| t.copies)?;
