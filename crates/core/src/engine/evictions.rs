@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
-use super::outbox::Task;
 use super::timers::Timer;
 use super::{Engine, PodId, Unit};
 use crate::object::{Key, Phase, QueueState};
@@ -98,7 +97,7 @@ impl Engine {
         }
         self.sync_tenancy(id);
         self.touch_pod(id);
-        self.outbox.push_urgent(Task::Evict(id));
+        self.evict_once_warned(id);
     }
 
     /// For a pod that cannot work where it is. Returns false if the eviction has to wait.

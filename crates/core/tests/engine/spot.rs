@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use windlass_core::object::*;
-use windlass_core::{Action, Eviction, Time};
+use windlass_core::{Action, Eviction, NodeAction, Outcome, Time};
 
 use crate::cloud::*;
 use crate::world::*;
@@ -67,6 +67,23 @@ fn a_budget_delays_an_evacuation_only_until_the_deadline_less_the_grace() {
         }
         assert_eq!(causes(&world), [cause]);
         assert_eq!(world.find_node("n0").unwrap().taints, [], "it is in no group");
+    }
+}
+
+#[test]
+fn a_pod_is_stopped_only_after_its_warning_has_been_tried() {
+    let is_warning = |action: &Action| matches!(action, Action::Nodes(NodeAction::Warn { .. }));
+    for refusal in [None, Some(Outcome::Refused("denied".into()))] {
+        let mut world = World::of_gpu_nodes(1, 8);
+        world.submit(service("web", 1, 8));
+        world.interference = Box::new(move |action| refusal.clone().filter(|_| is_warning(action)));
+        world.edit_node("n0", |node| node.machine.warning = Some(Warning::ShuttingDown));
+        let [(id, first)] = world.engine.poll(world.now).try_into().expect("one write at a time");
+        assert!(is_warning(&first), "{first:?}");
+        assert_eq!(world.engine.poll(world.now), []);
+        world.carry_out(id, first);
+        world.run_for(0);
+        assert_eq!(causes(&world), [Eviction::Interruption]);
     }
 }
 

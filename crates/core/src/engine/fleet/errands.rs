@@ -4,8 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::engine::outbox::Task;
 use crate::engine::{Engine, PodId};
 use crate::object::{Departure, Key, Name, Node};
 use crate::time::backoff;
@@ -37,6 +38,8 @@ pub struct Errands {
     in_flight: BTreeMap<ActionId, Option<Errand>>,
     small_in_flight: usize,
     warnings: FxHashMap<PodId, Time>,
+    /// Pods whose eviction waits for their warning.
+    to_evict: FxHashSet<PodId>,
     pub groups_are_stale: bool,
     pub statuses_are_stale: bool,
     groups_due: Option<Time>,
@@ -77,11 +80,20 @@ impl Errands {
         self.open.remove(errand);
         if let Errand::Warn(pod) = errand {
             self.warnings.remove(pod);
+            self.to_evict.remove(pod);
         }
     }
 }
 
 impl Engine {
+    /// A pod reads its warning as it stops, so that goes first. Time is short, so it gets one try.
+    pub(crate) fn evict_once_warned(&mut self, pod: PodId) {
+        match self.fleet.errands.open.get(&Errand::Warn(pod)) {
+            Some(0) => drop(self.fleet.errands.to_evict.insert(pod)),
+            _ => self.outbox.push_urgent(Task::Evict(pod)),
+        }
+    }
+
     /// Only nodes of groups get our taint. One that has it keeps it until it is called off.
     fn wanted_taint(&self, node: &Node) -> Option<Departure> {
         let is_markable =
@@ -231,6 +243,11 @@ impl Engine {
     fn finish_small_errand(&mut self, errand: Errand, outcome: &Outcome) {
         let errands = &mut self.fleet.errands;
         errands.small_in_flight -= 1;
+        if let Errand::Warn(pod) = errand
+            && errands.to_evict.remove(&pod)
+        {
+            self.outbox.push_urgent(Task::Evict(pod));
+        }
         let failures = errands.open.entry(errand.clone()).or_default();
         *failures += 1;
         let is_over = matches!(outcome, Outcome::Done | Outcome::Gone) || *failures >= MOST_TRIES;
