@@ -6,10 +6,12 @@ pub mod health;
 mod pod;
 pub mod render;
 mod slice;
+mod slice_spec;
 
 pub use claim::{claim, claim_spec, class, taint_rule};
 pub use pod::{charge_statuses, device_requests, entry, extended_claim, pod_claims};
 pub use slice::slice;
+pub use slice_spec::slice_spec;
 
 /// Without it, the controller manager never clears an allocation.
 pub const FINALIZER: &str = "resource.kubernetes.io/delete-protection";

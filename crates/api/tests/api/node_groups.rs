@@ -171,3 +171,37 @@ proptest! {
         prop_assert_eq!(group(json!({"metadata": {"name": "g"}, "status": written})).status, status);
     }
 }
+
+#[test]
+fn learned_slices_read_back_from_the_status_unless_they_would_not_fit_in_it() {
+    let memory = json!({"memory": {"value": "40Gi"}});
+    let range = json!({"default": "10", "validRange": {"min": "500m", "max": "50", "step": "5"}});
+    let device = json!({
+        "name": "gpu-0",
+        "attributes": {"a": {"bool": false}, "b": {"int": 3}, "c": {"string": ""},
+            "d": {"version": "1.2.3"}, "e": {"ints": [1, 2]}},
+        "capacity": {"memory": memory["memory"], "cores": {"value": "100", "requestPolicy": range},
+            "lanes": {"value": "16", "requestPolicy": {"validValues": ["4", "8"]}}},
+        "allowMultipleAllocations": true,
+        "consumesCounters": [{"counterSet": "gpu", "counters": memory, "compatibilityGroups": ["mig"]}],
+        "bindsToNode": true, "bindingConditions": ["Up"], "bindingFailureConditions": ["Down"],
+        "nodeAllocatableResources": {
+            "cpu": {"mapping": {"capacityKey": "cores", "capacityMultiplier": "2"}},
+            "memory": {"mapping": {"deviceMultiplier": "1Gi"}, "overhead": {"perPod": "1Mi"}}},
+    });
+    let round_trip = |devices: Vec<serde_json::Value>| {
+        let slices = json!([
+            {"driver": "d", "devices": devices, "skipNodeOperations": ["*"]},
+            {"driver": "d", "sharedCounters": [{"name": "gpu", "counters": memory}]},
+        ]);
+        let stored = json!({"template": {"resourceSlices": slices}});
+        let status = group(json!({"metadata": {"name": "g"}, "status": stored})).status;
+        let written = node_group::NodeGroupStatus::new(&status, &Default::default(), "now");
+        let read = group(json!({"metadata": {"name": "g"}, "status": written})).status;
+        [status, read].map(|it| it.template.unwrap().slices)
+    };
+    let [learned, read] = round_trip(vec![device.clone()]);
+    assert_eq!((learned.len(), &read), (2, &learned));
+    let [learned, read] = round_trip(vec![device; 1000]);
+    assert_eq!((learned.len(), read.len()), (2, 0));
+}

@@ -118,10 +118,8 @@ impl GroupState {
     /// `Err` says when to ask again.
     pub fn next_record(&mut self, now: Time) -> Result<Option<NodeAction>, Time> {
         let is_known = self.stock.is_some() || self.unreadable.is_some() || !self.is_valid();
-        let mut status = self.status.clone();
-        status.template.iter_mut().for_each(|template| template.slices.clear());
-        let calls = &self.calls;
-        if !is_known || calls.recording.is_some() || calls.recorded.as_ref() == Some(&status) {
+        let (status, calls) = (&self.status, &self.calls);
+        if !is_known || calls.recording.is_some() || calls.recorded.as_ref() == Some(status) {
             return Ok(None);
         }
         let holds_up_calls = !self.is_recorded() && calls.record_pace.failures == 0;
@@ -135,7 +133,7 @@ impl GroupState {
                 uid: self.object.uid.clone(),
             },
             version: self.calls.version.clone().unwrap_or_else(|| self.object.version.clone()),
-            status: status.into(),
+            status: status.clone().into(),
         }))
     }
 

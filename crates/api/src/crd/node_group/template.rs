@@ -12,6 +12,9 @@ use crate::translate::{Problems, resources};
 use crate::wire::{self, Amounts, KUBELET_MAX_PODS};
 use crate::{Quantity, devices};
 
+/// A status has two templates, and nothing is bought unless it fits in etcd's 1.5 MiB.
+const MOST_SLICE_BYTES: usize = 512 << 10;
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Template {
@@ -46,8 +49,9 @@ pub enum Effect {
 }
 
 impl Template {
-    /// Without its slices.
     pub fn new(template: &NodeTemplate) -> Self {
+        let slices = Vec::from_iter(template.slices.iter().map(devices::slice_spec));
+        let bytes: usize = slices.iter().map(|spec| spec.to_string().len()).sum();
         let labels = template.labels.iter().map(|(k, v)| (k.to_string(), v.to_string()));
         let taints = template.taints.iter().map(|taint| Taint {
             key: taint.key.to_string(),
@@ -66,7 +70,7 @@ impl Template {
             labels: Some(labels.collect()),
             taints: Some(taints.collect()),
             allocatable: Some(allocatable.collect()),
-            resource_slices: None,
+            resource_slices: (1..=MOST_SLICE_BYTES).contains(&bytes).then_some(slices),
         }
     }
 
@@ -85,10 +89,14 @@ impl Template {
         if let Some(amounts) = whole.allocatable.as_mut().filter(|it| !it.is_empty()) {
             amounts.entry(PODS.into()).or_insert(Quantity::from_units(KUBELET_MAX_PODS));
         }
-        Ok(NodeTemplate { slices: self.slices()?, ..whole.as_written() })
+        Ok(whole.with_slices(self.slices()?))
     }
 
     pub(super) fn as_written(&self) -> NodeTemplate {
+        self.with_slices(self.slices().unwrap_or_default())
+    }
+
+    fn with_slices(&self, slices: Vec<DeviceSlice>) -> NodeTemplate {
         let taints = self.taints.iter().flatten().map(|taint| model::Taint {
             key: taint.key.as_str().into(),
             value: taint.value.as_deref().unwrap_or_default().into(),
@@ -104,7 +112,7 @@ impl Template {
             labels: self.labels.iter().flatten().map(|(k, v)| (k.as_str(), v.as_str())).collect(),
             taints: taints.collect(),
             allocatable: resources(&amounts),
-            slices: Vec::new(),
+            slices,
         }
     }
 
