@@ -23,6 +23,8 @@ pub const STARTED_WITH: &str = "windlass.dev/started-with";
 pub const DELETED_SUCCESSES: &str = "windlass.dev/deleted-successes";
 /// The queue that a pod was charged to when it was bound.
 pub const CHARGED_TO: &str = "windlass.dev/charged-to";
+/// On a device claim: the version at which a new leader took it over.
+pub const ADOPTED_AT: &str = "windlass.dev/adopted-at-version";
 /// On a Node, when its cloud takes it back. On a pod, by when it should have checkpointed.
 pub const RECLAIM_AT: &str = "windlass.dev/reclaim-at";
 /// On a Node whose cloud thinks a reclaim likely.

@@ -225,6 +225,8 @@ impl fmt::Display for Eviction {
 pub enum ClaimWrite {
     /// Add the finalizer.
     Protect { claim: Reference, version: Name },
+    /// Change nothing that matters, so that a predecessor's write for this version fails.
+    Adopt { claim: Reference, version: Name },
     /// Add consumers and, in the same write, any allocation.
     Reserve {
         claim: Reference,
@@ -245,6 +247,7 @@ impl ClaimWrite {
     pub fn key(&self) -> &Key {
         match self {
             Self::Protect { claim, .. }
+            | Self::Adopt { claim, .. }
             | Self::Reserve { claim, .. }
             | Self::Release { claim, .. }
             | Self::Delete { claim, .. } => &claim.key,
@@ -256,6 +259,7 @@ impl ClaimWrite {
     pub fn target(&self) -> Option<(&Reference, &Name)> {
         match self {
             Self::Protect { claim, version }
+            | Self::Adopt { claim, version }
             | Self::Reserve { claim, version, .. }
             | Self::Release { claim, version, .. }
             | Self::Delete { claim, version } => Some((claim, version)),

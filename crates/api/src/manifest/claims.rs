@@ -60,6 +60,7 @@ pub fn write(
         }
         (_, None) | (ClaimWrite::Delete { .. }, _) => None,
         (ClaimWrite::Protect { .. }, Some(claim)) => Some(DeviceClaim { protected: true, ..claim }),
+        (ClaimWrite::Adopt { .. }, claim) => claim,
         (ClaimWrite::Reserve { allocation, consumers, .. }, Some(mut claim)) => {
             if let Some(allocation) = allocation {
                 let waits = allocation.has_binding_conditions();

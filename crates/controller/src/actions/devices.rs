@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use windlass_api::devices::{self, FINALIZER, render};
-use windlass_api::wire;
+use windlass_api::{keys, wire};
 use windlass_core::object::{Key, Name, NodeCharges};
 use windlass_core::{ClaimWrite, Outcome, Reference};
 
@@ -16,6 +16,10 @@ impl Executor {
             ClaimWrite::Protect { claim, version } => {
                 let patch = json!({"metadata": {"finalizers": [FINALIZER]}});
                 self.patch_claim("protect a device claim", claim, version, "", patch).await
+            }
+            ClaimWrite::Adopt { claim, version } => {
+                let patch = json!({"metadata": {"annotations": {keys::ADOPTED_AT: version}}});
+                self.patch_claim("adopt a device claim", claim, version, "", patch).await
             }
             ClaimWrite::Reserve { claim, version, allocation, consumers } => {
                 let consumers: Value = consumers.iter().map(render::consumer).collect();

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::outbox::Task;
 use super::pods::Seat;
@@ -29,6 +29,8 @@ pub struct ClaimWrites {
     expiries: FxHashMap<Key, Time>,
     /// Claims that a reply has told us of before the watch, with their versions.
     ahead: FxHashMap<Key, u64>,
+    /// A predecessor's release could still land on these, until we have written to them.
+    pub inherited: FxHashSet<Key>,
 }
 
 impl ClaimWrites {
@@ -61,6 +63,16 @@ impl Engine {
             self.audit_claim(&key);
             self.reconcile_claim(&key);
         }
+    }
+
+    /// Only what is allocated for unbound pods, or for groups, is ever released.
+    pub(super) fn inherit_claims(&mut self) {
+        let allocated = self.cluster.devices.claims().filter(|it| it.allocation.is_some());
+        let releasable = allocated.filter(|claim| {
+            claim.consumers.iter().any(|it| it.kind == ConsumerKind::Group)
+                || !self.pods_wanting_claim(&claim.key).is_empty()
+        });
+        self.claims.writes.inherited = releasable.map(|claim| claim.key.clone()).collect();
     }
 
     /// Gives the pod's allocations back at once rather than let its next attempt adopt them.
@@ -131,7 +143,10 @@ impl Engine {
         consumers.dedup();
         let (version, reference) = (claim.version.clone(), reference(claim));
         let allocation = match (&claim.allocation, claim.protected) {
-            (Some(_), _) if consumers.is_empty() => return None,
+            (Some(_), _) if consumers.is_empty() => {
+                let adoption = ClaimWrite::Adopt { claim: reference, version };
+                return self.claims.writes.inherited.contains(key).then_some(adoption);
+            }
             (Some(_), _) => None,
             (None, false) => return Some(ClaimWrite::Protect { claim: reference, version }),
             (None, true) => {
@@ -204,6 +219,7 @@ impl Engine {
         let mut refusal = None;
         match outcome {
             Outcome::Claim(claim) => {
+                self.claims.writes.inherited.remove(key);
                 let is_newer = known.map_or(matches!(write, ClaimWrite::Create { .. }), |known| {
                     known.uid == claim.uid && number(known).is_none_or(|n| Some(n) < number(&claim))
                 });

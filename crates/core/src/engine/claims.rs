@@ -72,7 +72,6 @@ impl Engine {
         for consumer in claim.iter().flat_map(|claim| &claim.consumers) {
             self.wards.note_pod(&Key::new(key.namespace.clone(), consumer.name.clone()));
         }
-        self.audit_release(key, claim.as_ref());
         let touched = self.cluster.store_claim(key, claim);
         if !is_allocated {
             self.note_devices(&touched);

@@ -8,7 +8,7 @@ use super::pods::{PodState, Seat};
 use super::timers::Timer;
 use super::{Engine, PodId};
 use crate::model::{NodeState, OccupantId, Trial};
-use crate::object::{DeviceClaim, Key, Name, Phase};
+use crate::object::{Key, Name, Phase};
 use crate::{Eviction, Notice, Time};
 
 /// For a kubelet to refuse whichever pod reached it last, and for the watches to agree.
@@ -35,6 +35,7 @@ impl Engine {
         if self.repair_overlaps && self.overlaps.takeover.is_none() {
             let last = self.pods.entries().map(|(id, _)| id).max();
             self.overlaps.takeover = Some((self.now, last.unwrap_or(PodId::FIRST)));
+            self.inherit_claims();
         }
     }
 
@@ -56,22 +57,10 @@ impl Engine {
         notice.into_iter().for_each(|notice| self.notify(id, notice));
     }
 
-    /// We adopt an allocation without writing to it, so a late release still finds its version.
-    pub(super) fn audit_release(&mut self, key: &Key, new: Option<&DeviceClaim>) {
-        let had = self.cluster.devices.claim(key).into_iter().flat_map(|old| &old.consumers);
-        let dropped = had.filter(|it| new.is_none_or(|new| !new.consumers.contains(it)));
-        for pod in dropped.filter_map(|it| self.pod_of(key, it)).collect::<Vec<_>>() {
-            if self.pods[pod].ours && self.pods[pod].is_running() {
-                self.suspect(pod, false);
-            }
-        }
-    }
-
     fn suspect(&mut self, pod: PodId, overfilled: bool) {
         let Overlaps { takeover, suspects } = &mut self.overlaps;
         if takeover.is_some_and(|(_, last)| pod <= last) {
-            let known = suspects.extract_if(.., |it| it.pod == pod).last();
-            let overfilled = overfilled || known.is_some_and(|it| it.overfilled);
+            suspects.retain(|it| it.pod != pod);
             suspects.push(Suspect { pod, since: self.now, overfilled });
             self.timers.set(Timer::Overlap(pod), self.now);
         }

@@ -148,6 +148,7 @@ impl Engine {
                 Some(claim) if !claim.consumers.contains(&self.consumer(id, key)) => {
                     Progress::Writing
                 }
+                Some(_) if self.claims.writes.inherited.contains(key) => Progress::Writing,
                 Some(claim) if claim.readiness == Readiness::Ready => Progress::Ready,
                 Some(claim) => {
                     let since = claim.allocation.as_ref().and_then(|stored| stored.since);

@@ -4,7 +4,7 @@ use windlass_core::object::*;
 use windlass_core::{Action, ClaimWrite, Eviction, NodeAction, Outcome};
 
 use crate::cloud::*;
-use crate::devices::{claiming, cluster, release, whole};
+use crate::devices::{claiming, cluster, whole};
 use crate::world::*;
 
 /// Longer than the engine waits for a kubelet.
@@ -232,19 +232,21 @@ fn a_late_pod_whose_claim_was_given_back_is_evicted() {
 }
 
 #[test]
-fn a_pod_whose_claim_a_late_release_takes_is_evicted_or_told() {
-    for phase in [Phase::Pending, Phase::Running] {
-        let mut world = cluster(1, 1, |_| {});
-        let pods = claiming(&mut world, vec![pod("adopted", 0)], &whole(1));
-        world.submit(pods);
-        world.edit("adopted", |pod| pod.phase = phase);
-        release(&mut world, "adopted");
-        world.run_for(A_WHILE);
-        match phase {
-            Phase::Pending => assert_eq!(world.evicted(), ["adopted"]),
-            _ => assert_eq!(warnings(&world), [("adopted", "DeviceClaimLost")]),
-        }
-    }
+fn a_late_release_misses_a_claim_that_the_successor_has_adopted() {
+    let mut world = cluster(1, 1, |_| {});
+    let pods = claiming(&mut world, vec![pod("adopted", 0)], &whole(1));
+    world.add(pods);
+    depose(&mut world, is_binding);
+    world.edit_node("n0", |node| node.cordoned = true);
+    world.run_for(4);
+    world.now = world.now + std::time::Duration::from_secs(1);
+    let release = depose(&mut world, |it| matches!(it, Action::WriteClaim(_)));
+    assert!(matches!(release[..], [Action::WriteClaim(ClaimWrite::Release { .. })]));
+    world.edit_node("n0", |node| node.cordoned = false);
+    world.run_for(1);
+    assert_eq!(world.running("adopted"), 1);
+    land(&mut world, &release);
+    assert!(world.device_claim(&Key::new("default", "adopted")).allocation.is_some());
 }
 
 #[test]

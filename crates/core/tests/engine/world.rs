@@ -216,6 +216,7 @@ impl World {
                     claim.consumers.retain(|consumer| !consumers.contains(consumer));
                     claim.allocation = claim.allocation.filter(|_| !deallocate);
                 }
+                ClaimWrite::Adopt { .. } => {}
                 _ => claim.protected = true,
             }
             self.store_claim(claim);

@@ -96,6 +96,30 @@ async fn late_allocations_are_given_back_whether_or_not_their_pods_still_exist()
 }
 
 #[tokio::test]
+async fn a_late_release_misses_a_claim_that_the_successor_has_adopted() -> Result<()> {
+    let plane = plane_with_gpus(1).await?;
+    let proxy = Scripted::in_front_of(&plane).await?;
+    let [claim, adopted] = claiming("adopted", 8);
+    plane.create([claim.clone(), adopted]).await?;
+    // This leader leaves an allocation, which the next one cannot use and so gives back.
+    let (_first, _binding) = depose(&proxy, 1, is_binding).await?;
+    let cordon =
+        async |on| plane.patch(&node("dra-0", 0), json!({"spec": {"unschedulable": on}})).await;
+    cordon(true).await?;
+    let is_release = |it: &Request| it.is("patch", "resourceclaims/status");
+    let proxy = Scripted::in_front_of(&plane).await?;
+    let (_second, release) = depose(&proxy, 1, is_release).await?;
+
+    cordon(false).await?;
+    let _successor = run(&plane)?;
+    plane.wait_bound("adopted", 1).await?;
+    drop(release);
+    assert_eq!(proxy.wait_relayed(is_release).await?, [409]);
+    assert!(!is_unallocated(&plane.get(&claim).await?));
+    checker::check(&plane).await
+}
+
+#[tokio::test]
 async fn a_late_order_neither_adds_machines_nor_takes_the_successors_away() -> Result<()> {
     let plane = ControlPlane::start().await?;
     install_crds(&plane).await?;
