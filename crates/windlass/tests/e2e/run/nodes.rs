@@ -1,6 +1,7 @@
 //! Node groups on a real API server, with a stand-in for Cluster API's controllers.
 
 use kube::ResourceExt;
+use windlass_testbed::devices::*;
 use windlass_testbed::machines::*;
 
 use super::*;
@@ -115,6 +116,26 @@ async fn a_deployment_on_kube_scheduler_grows_a_group_with_room_for_daemons() ->
     let pods = plane.pods("web-").await?;
     assert_eq!((pods.len(), running(&pods), machines.created()), (1, 1, 2));
     Ok(())
+}
+
+#[tokio::test]
+async fn a_successor_grows_a_dra_group_from_zero_by_what_was_learned() -> Result<()> {
+    let (plane, machines, _kubelets) = start(&[]).await?;
+    let deployment = machine_deployment("dra", &node("", 0)).spec(json!({"replicas": 1}));
+    let (group, published) = (node_group("dra", 4), slice("dra-000", gpus(8)));
+    plane.create([gpu_class(), published.clone(), deployment.clone(), group.clone()]).await?;
+    let mut first = run(&plane)?;
+    let has_slices = |it: &Value| it["status"]["template"]["resourceSlices"].is_array();
+    wait_object(&plane, &group, "its slices are learned", has_slices).await?;
+    first.kill();
+    plane.patch(&deployment, json!({"spec": {"replicas": 0}})).await?;
+    until("no machine is left", async || Ok(machines.of("dra").await?.is_empty().then_some(())))
+        .await?;
+    plane.delete(&published).await?;
+
+    plane.create([device_claim("a", exactly(some_gpus(8))), pod("a", 0).claims("a")]).await?;
+    let _successor = run(&plane)?;
+    wait_size(&plane, &deployment, 1).await.map(drop)
 }
 
 #[tokio::test]
