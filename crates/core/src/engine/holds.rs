@@ -227,8 +227,11 @@ impl Engine {
     pub(super) fn add_yielding_holders(&self, bid: &Bid, own: &mut Vec<Holder>) {
         let (holds, queue, priority) = (&self.holds, bid.ticket.queue, bid.ticket.priority.0);
         let is_within_quota = self.queues.tree.is_within_quota(&bid.claim());
-        let heads =
-            holds.heads().filter(|(_, head)| head.yields_to(bid, is_within_quota, self.now));
+        // A head counts on all of a node, also on what was made free for others before it came.
+        let has_room = own.iter().any(|it| matches!(holds.all[it].purpose, Purpose::Vacating));
+        let heads = holds
+            .heads()
+            .filter(|(_, it)| has_room || it.yields_to(bid, is_within_quota, self.now));
         let nominations = holds.nominations.iter().filter(|one| holds.all[one].priority < priority);
         let first = (queue, i32::MIN, Holder::Unit(Unit::Pod(PodId::FIRST)));
         let vacating =

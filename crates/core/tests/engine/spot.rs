@@ -88,6 +88,21 @@ fn a_pod_is_stopped_only_after_its_warning_has_been_tried() {
 }
 
 #[test]
+fn a_moved_replica_gets_its_room_though_a_gang_has_begun_to_wait_for_that_node() {
+    let mut world = World::of_gpu_nodes(2, 8);
+    let on = |node: &'static str, pods| with(pods, |pod: &mut Pod| pod.node = Some(node.into()));
+    world.submit([on("n0", service("web", 1, 4)), on("n1", lone("job", 1, 4))].concat());
+    world.slow_exits = true;
+    give_notice(&mut world, "n0", 3000);
+    assert_eq!(causes(&world), [Eviction::Evacuation]);
+    world.submit(gang("head", 1, 4));
+    world.run_for(400);
+    world.delete("web-0");
+    world.submit(service("web", 1, 4));
+    assert_eq!(world.node_of("web-0"), Some("n1"));
+}
+
+#[test]
 fn outside_groups_only_our_own_pods_are_touched_and_nothing_new_lands() {
     let mut world = World::of_gpu_nodes(1, 8);
     world.add([Pod { ours: false, node: Some("n0".into()), ..pod("theirs", 1) }]);
