@@ -233,6 +233,10 @@ impl Backlog {
         shoppers.collect()
     }
 
+    pub fn has_shoppers(&self) -> bool {
+        self.lines.iter().any(|(_, line)| line.cause.may_buy)
+    }
+
     /// Nothing can be bought for the unit or, if they would fail alike, for those behind it.
     pub fn decline(&mut self, unit: Unit, fail_alike: bool) {
         if let Some(Place { ticket, line: Some(id), .. }) = self.places.get(&unit) {

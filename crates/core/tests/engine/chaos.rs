@@ -343,16 +343,6 @@ impl Chaos {
         panic!("the engine never came to rest: {:?}", self.world.log.last());
     }
 
-    /// All work must have started once it has been calm for this long. Returns what it does next.
-    fn actions_after(&mut self, seconds: u64) -> Vec<Action> {
-        self.calm_for(seconds);
-        invariants::at_rest(&self.world, self.is_capped);
-        let actions = self.world.log.len();
-        self.calm_for(SETTLE);
-        let is_status = |it: &&Action| matches!(it, Action::Nodes(NodeAction::Record { .. }));
-        self.world.log[actions..].iter().filter(|it| !is_status(it)).cloned().collect()
-    }
-
     fn run(&mut self) {
         (0..STEPS).for_each(|_| self.step());
         self.world
@@ -360,12 +350,13 @@ impl Chaos {
             .pools
             .values_mut()
             .for_each(|it| (it.stock, it.hidden_stock) = (None, None));
-        // Well-used nodes are packed one at a time, each after two hours. A hold that one such move
-        // leads to lapses six hours later, which can start another.
-        let mut late = self.actions_after(16 * SETTLE);
-        if !late.is_empty() {
-            late = self.actions_after(16 * SETTLE);
-        }
+        // Well-used nodes are packed one at a time, each after two hours.
+        self.calm_for(16 * SETTLE);
+        invariants::at_rest(&self.world, self.is_capped);
+        let actions = self.world.log.len();
+        self.calm_for(SETTLE);
+        let is_status = |it: &&Action| matches!(it, Action::Nodes(NodeAction::Record { .. }));
+        let late: Vec<_> = self.world.log[actions..].iter().filter(|it| !is_status(it)).collect();
         assert!(late.is_empty(), "it is still acting: {late:?}");
         self.world.pods.clone().keys().for_each(|pod| self.world.delete(pod));
         self.calm_for(SETTLE);

@@ -26,6 +26,18 @@ fn replicas_are_gathered_so_that_a_node_can_go() {
 }
 
 #[test]
+fn at_a_cap_an_emptied_node_goes_to_waiting_work_and_is_not_bought_again() {
+    for (gpus, size) in [(8, 2), (16, 1)] {
+        let mut world = half_empty(service("web", 2, 2));
+        world.apply(Object::NodePolicy(NodePolicy { max_nodes: Some(2), ..Default::default() }));
+        world.submit([pod("waiting", gpus)]);
+        world.live_for(SETTLE);
+        assert_eq!((world.sizes(), world.running("waiting")), (vec![size], usize::from(gpus == 8)));
+        assert_eq!((world.orders().len(), world.evicted().len()), (2, 1));
+    }
+}
+
+#[test]
 fn nothing_is_moved_that_would_lose_work_or_has_asked_not_to_be() {
     let changes: [fn(&mut Pod); 4] = [
         |pod| pod.protected = true,

@@ -7,6 +7,7 @@ use super::market::Want;
 use crate::engine::pods::Seat;
 use crate::engine::{Engine, PodId, Unit};
 use crate::model::{Member, NodeId, NodeState, Occupant, OccupantId};
+use crate::nodes::GroupState;
 use crate::object::{Departure, Key, Name};
 use crate::placement::{Applicant, Confinement, Request};
 use crate::{Eviction, Time};
@@ -32,6 +33,8 @@ pub struct Leaving {
     pub budget: f64,
     /// It does not count against its group's disruption budget yet.
     pub awaits_turn: bool,
+    /// It was chosen while in use.
+    pub had_pods: bool,
     /// Its machine may go.
     pub is_released: bool,
 }
@@ -46,6 +49,7 @@ impl Leaving {
             tainted_since: None,
             budget,
             awaits_turn: false,
+            had_pods: false,
             is_released: false,
         }
     }
@@ -201,6 +205,15 @@ impl Engine {
         is_going.unwrap_or(is_unready || now < until)
     }
 
+    /// Whether there is work that lacks room, while the group cannot grow.
+    fn could_not_replace_in_need(&self, group: &GroupState) -> bool {
+        let fleet = &self.fleet;
+        self.headroom(group, &self.allowance()).is_err()
+            && (fleet.wishes.lacks_room
+                || !fleet.foreigners.is_empty()
+                || self.backlog.has_shoppers())
+    }
+
     /// `None` calls it off.
     fn advance_departure(&mut self, name: &Name) -> Option<()> {
         let (node, now) = (self.cluster.nodes.find(name)?, self.now);
@@ -219,7 +232,9 @@ impl Engine {
         // The pods of a dead node never finish stopping.
         let is_empty = cargo.pods.is_empty() && (!cargo.is_emptying || spec.unready);
         let has_turn = !leaving.awaits_turn || self.disruption_room(group).0;
-        may_go_on.then_some(())?;
+        // As an empty node it gets the idle delay, in which waiting work can take it.
+        let is_wanted_back = is_empty && leaving.had_pods && self.could_not_replace_in_need(group);
+        (may_go_on && !is_wanted_back).then_some(())?;
         let homes = self.rehome(&cargo.pods, None, budget, None)?;
         let is_settled = settled.is_some_and(|settled| now >= settled);
         self.fleet.look_by(settled.filter(|_| !is_settled).unwrap_or(limit));

@@ -247,9 +247,10 @@ impl Engine {
             let needs_nodes =
                 homes.iter().any(|(_, home)| self.cluster.nodes[home.node].is_future());
             let why = if needs_nodes { Departure::Replaced } else { Departure::Unneeded };
+            let leaving = Leaving::new(why, self.now);
             self.depart(
                 name,
-                Leaving { budget: 0.0, awaits_turn: needs_nodes, ..Leaving::new(why, self.now) },
+                Leaving { budget: 0.0, awaits_turn: needs_nodes, had_pods: true, ..leaving },
             );
         }
         true

@@ -30,6 +30,8 @@ pub struct Wishes {
     declared: BTreeMap<(GroupKind, Key), (Resources, Time)>,
     /// What this round's wishes are charged, so that together they stay within their queues' limits.
     charges: Vec<(QueueId, Amounts)>,
+    /// Some wish of the last round was not granted.
+    pub lacks_room: bool,
 }
 
 impl Engine {
@@ -60,6 +62,7 @@ impl Engine {
     pub(super) fn serve_wishes(&mut self) {
         let (wishes, now) = (&mut self.fleet.wishes, self.now);
         wishes.expected.retain(|_, (_, until)| now < *until);
+        wishes.lacks_room = false;
         if !self.fleet.manner.looks_ahead || !self.fleet.has_groups() {
             return;
         }
@@ -182,7 +185,9 @@ impl Engine {
     }
 
     fn grant(&mut self, want: &Want) -> Option<()> {
-        for (_, occupant) in self.procure(want)? {
+        let room = self.procure(want);
+        self.fleet.wishes.lacks_room |= room.is_none();
+        for (_, occupant) in room? {
             if let Some((queue, _)) = want.account {
                 let charge = self.queues.charge_of(&self.cluster, &occupant);
                 self.queues.tree.post(queue, Entry::Held, &charge, 1, self.now);
