@@ -4,13 +4,15 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Mutex;
 
 use serde_json::Value;
-use tokio::sync::watch;
+use tokio::sync::{SetOnce, watch};
+use tokio::time::sleep;
 use windlass_core::object::{Key, Name};
 
 use super::lock;
 use crate::context::Context;
 use crate::mirror::Change;
 use crate::resource::Resource;
+use crate::server::REQUEST_TIMEOUT;
 
 const HPAS: Resource =
     Resource { group: "autoscaling", version: "v2", plural: "horizontalpodautoscalers" };
@@ -33,8 +35,9 @@ type Claim = (Claimant, String, Name);
 #[derive(Default)]
 pub(super) struct Claims {
     table: Mutex<Table>,
-    /// `None` until the first attempt. KEDA works through HPAs, so those are enough to know.
+    /// `None` until the first attempt.
     hpas_are_readable: watch::Sender<Option<bool>>,
+    keda_had_its_turn: SetOnce<()>,
 }
 
 #[derive(Default)]
@@ -45,13 +48,21 @@ struct Table {
 
 impl Claims {
     pub async fn watch_rivals(&self, context: &Context) {
-        let keda = context.mirror(SCALED_OBJECTS, |change| self.follow(Claimant::Keda, change));
+        let keda = context.mirror(SCALED_OBJECTS, |change| {
+            self.follow(Claimant::Keda, change);
+            let _ = self.keda_had_its_turn.set(());
+        });
+        // KEDA mostly works through HPAs, so trouble with its kind need not stop every scaler.
+        let patience = async {
+            sleep(REQUEST_TIMEOUT).await;
+            let _ = self.keda_had_its_turn.set(());
+        };
         let hpas = context.mirror(HPAS, |change| {
             let is_readable = !matches!(change, Change::Forbidden);
             self.follow(Claimant::Hpa, change);
             self.hpas_are_readable.send_replace(Some(is_readable));
         });
-        tokio::join!(keda, hpas);
+        tokio::join!(keda, patience, hpas);
     }
 
     fn follow(&self, claimant: Claimant, change: Change) {
@@ -74,6 +85,7 @@ impl Claims {
 
     /// Why this scaler may only recommend, as a condition's reason and message.
     pub async fn objection(&self, scaler: &Key) -> Option<(&'static str, String)> {
+        self.keda_had_its_turn.wait().await;
         let mut readable = self.hpas_are_readable.subscribe();
         if *readable.wait_for(Option::is_some).await.ok()? == Some(false) {
             let cause = "Windlass may not list HorizontalPodAutoscalers to rule out a conflict";

@@ -32,7 +32,6 @@ async fn only_allowed_targets_that_no_one_else_scales_are_written() -> Result<()
     let prometheus = gauge(&Arc::new(40.into())).await?;
     let _windlass = start(&plane, &["--prometheus-url", &prometheus.url()]).await?;
     install_crds(&plane).await?;
-    plane.install_crd("keda.sh/v1alpha1", "ScaledObject").await?;
     install_scalable(&plane, SETS, "LeaderWorkerSet").await?;
     for spec in [
         json!({"minReplicas": 51}),
@@ -49,20 +48,17 @@ async fn only_allowed_targets_that_no_one_else_scales_are_written() -> Result<()
         querying(name, "x").spec(json!({"scaleTargetRef": target}))
     };
     let hpa = as_hpa(scaler("a", json!(null))).with(json!({"metadata": {"name": "old"}}));
-    let keda = object("keda.sh/v1alpha1", "ScaledObject", "events")
-        .spec(json!({"scaleTargetRef": {"name": "b"}}));
     let set = object(SETS, "LeaderWorkerSet", "gang").with(
         json!({"spec": {"replicas": 1}, "status": {"replicas": 1, "hpaPodSelector": "app=gang"}}),
     );
-    plane.create([hpa.clone(), keda, set.clone()]).await?;
-    plane.create(["a", "b", "c", "peak"].map(|name| workload(name, 1))).await?;
+    plane.create([hpa.clone(), set.clone()]).await?;
+    plane.create(["a", "c", "peak"].map(|name| workload(name, 1))).await?;
     let always =
         json!([{"minReplicas": 7, "start": "00:00", "end": "24:00", "timeZone": "Asia/Tokyo"}]);
     let fraction = json!({"behavior": {"scaleUp": {"tolerance": 0.05}}});
     plane
         .create([
             querying("a", "x").spec(fraction),
-            querying("b", "x"),
             querying("c", "x"),
             querying("peak", "x").spec(json!({"schedules": always})),
             aimed("c2", "apps/v1", "Deployment", "c"),
@@ -75,7 +71,6 @@ async fn only_allowed_targets_that_no_one_else_scales_are_written() -> Result<()
 
     for (name, reason, cause) in [
         ("a", "Conflict", "HorizontalPodAutoscaler old"),
-        ("b", "Conflict", "ScaledObject events"),
         ("c2", "Conflict", "WorkloadScaler c "),
         ("machines", "TargetNotAllowed", "NodeGroups"),
         ("legacy", "TargetNotAllowed", "does not list replicationcontrollers"),
@@ -88,13 +83,32 @@ async fn only_allowed_targets_that_no_one_else_scales_are_written() -> Result<()
     wait_replicas(&plane, &workload("c", 0), 4).await?;
     wait_replicas(&plane, &workload("peak", 0), 7).await?;
     assert_eq!(plane.get(&querying("a", "x")).await?["status"]["desiredReplicas"], 4);
-    for name in ["a", "b"] {
-        assert_eq!(plane.get(&workload(name, 0)).await?["spec"]["replicas"], 1, "{name}");
-    }
+    assert_eq!(plane.get(&workload("a", 0)).await?["spec"]["replicas"], 1);
     plane.delete(&hpa).await?;
     wait_replicas(&plane, &workload("a", 0), 4).await?;
     let events = wait_events(&plane, "gang", "SuccessfulRescale", 1).await?;
     assert_eq!(events, ["Scaled LeaderWorkerSet gang from 1 to 4"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn kedas_target_is_left_alone_though_its_list_comes_last() -> Result<()> {
+    let plane = ControlPlane::start().await?;
+    install_crds(&plane).await?;
+    plane.install_crd("keda.sh/v1alpha1", "ScaledObject").await?;
+    let keda = object("keda.sh/v1alpha1", "ScaledObject", "events")
+        .spec(json!({"scaleTargetRef": {"name": "web"}}));
+    plane.create([keda, workload("web", 1), querying("web", "x")]).await?;
+    let prometheus = gauge(&Arc::new(40.into())).await?;
+    let proxy = Scripted::in_front_of(&plane).await?;
+    let late = proxy.hold(|it| it.is("list", "scaledobjects"));
+    let _windlass = Windlass::run(BINARY, &proxy, &["--prometheus-url", &prometheus.url()])?;
+    proxy.wait_requests(1, |it| it.is("watch", "horizontalpodautoscalers")).await?;
+    settle(&plane).await?;
+    drop(late);
+    let message = wait_reason(&plane, "web", "AbleToScale", "Conflict").await?;
+    assert!(message.contains("ScaledObject events"), "{message}");
+    assert_eq!(plane.get(&workload("web", 0)).await?["spec"]["replicas"], 1);
     Ok(())
 }
 
