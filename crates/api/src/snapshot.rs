@@ -12,6 +12,7 @@ use crate::{KINDS, keys, wire};
 /// An object without the fields that its type does not decode.
 pub(crate) type Trim = fn(&Value) -> serde_json::Result<Value>;
 
+#[derive(Clone, Copy)]
 pub struct Source {
     pub group: &'static str,
     /// The preferred one first.

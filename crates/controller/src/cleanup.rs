@@ -95,19 +95,21 @@ async fn sweep(server: &Server, fence: &Fence) -> Result<Cleaned, Error> {
     let mut cleaned = Cleaned { removals: Vec::new(), objects: Vec::new() };
     for resource in marked {
         let plan =
-            |item: &RawValue| Removal::plan(resource, &serde_json::from_str(item.get()).ok()?);
-        let planned = every_page(server, resource, plan).await.map_err(fatal("list", resource))?;
+            move |item: &RawValue| Removal::plan(resource, &serde_json::from_str(item.get()).ok()?);
+        let planned =
+            every_page(server, resource, "", plan).await.map_err(fatal("list", resource))?;
         let done = stream::iter(planned).map(|removal| removal.carry_out(server, fence, resource));
         let done: Result<Vec<_>, _> = done.buffered(WRITES_AT_ONCE).try_collect().await;
         cleaned.removals.extend(done.map_err(fatal("clean", resource))?.into_iter().flatten());
     }
     for (kind, resource) in read {
         let translator = Translator::default();
-        let decode =
-            |item: &RawValue| Some(KindInfo::of(kind).decode(item.get(), &translator).ok()?.object);
-        cleaned
-            .objects
-            .extend(every_page(server, resource, decode).await.map_err(fatal("list", resource))?);
+        let decode = move |item: &RawValue| {
+            Some(KindInfo::of(kind).decode(item.get(), &translator).ok()?.object)
+        };
+        cleaned.objects.extend(
+            every_page(server, resource, "", decode).await.map_err(fatal("list", resource))?,
+        );
     }
     Ok(cleaned)
 }

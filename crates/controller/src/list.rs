@@ -1,12 +1,15 @@
 //! A consistent, paged read of one kind.
 
 use std::panic::resume_unwind;
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use kube::api::ListParams;
 use kube::core::{ListMeta, Request};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::join;
 use tokio::task::spawn_blocking;
 use windlass_api::{KindInfo, Translator};
 use windlass_core::object::{Name, Object};
@@ -28,41 +31,14 @@ pub(crate) struct Source {
     pub resource: Resource,
 }
 
-pub(crate) struct Page<T = Box<RawValue>> {
-    pub objects: Vec<T>,
-    /// Asks for the next page, unless this is the last.
-    pub next: Option<String>,
-    /// Where a watch goes on from.
-    pub version: String,
-}
-
-/// Items stay text, so that a bad one spoils no other.
-#[derive(Deserialize)]
-struct List<'a> {
-    metadata: ListMeta,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
 impl Source {
     pub fn request(&self) -> Request {
         Request::new(self.resource.collection_path(""))
     }
 
-    pub async fn page(&self, continue_token: Option<String>) -> Result<Page, Failure> {
-        let path = self.resource.collection_path("");
-        raw_page(&self.server, &path, continue_token, |item| Some(item.to_owned())).await
-    }
-
-    /// A long list is decoded on another thread, so that the server can work on the next page
-    /// meanwhile. For a short one that is not worth the thread's own heap.
-    pub async fn decode_page(&self, number: usize, items: Vec<Box<RawValue>>) -> Vec<Object> {
+    pub async fn list(&self) -> Result<Listing<Object>, Failure> {
         let source = self.clone();
-        let decode = move || items.iter().filter_map(|item| source.decode(item).0).collect();
-        if number < SHORT_LIST_PAGES {
-            return decode();
-        }
-        spawn_blocking(decode).await.unwrap_or_else(|error| resume_unwind(error.into_panic()))
+        Listing::open(&self.server, self.resource, "", move |item| source.decode(item).0).await
     }
 
     /// The object, unless it is malformed, and its `resourceVersion`, if that much can be read.
@@ -78,45 +54,88 @@ impl Source {
     }
 }
 
+/// What is kept of an item, if anything.
+type Decode<T> = dyn Fn(&RawValue) -> Option<T> + Send + Sync;
+
+/// Items stay text, so that a bad one spoils no other.
+#[derive(Deserialize)]
+struct Page {
+    metadata: ListMeta,
+    items: Option<Vec<Box<RawValue>>>,
+}
+
+pub(crate) struct Listing<T> {
+    server: Server,
+    request: Request,
+    decode: Arc<Decode<T>>,
+    ahead: Option<Page>,
+    pages: usize,
+    /// Where a watch goes on from.
+    pub version: String,
+}
+
+impl<T: Send + 'static> Listing<T> {
+    /// Reads the first page. An empty namespace means all.
+    async fn open(
+        server: &Server,
+        resource: Resource,
+        namespace: &str,
+        decode: impl Fn(&RawValue) -> Option<T> + Send + Sync + 'static,
+    ) -> Result<Self, Failure> {
+        let request = Request::new(resource.collection_path(namespace));
+        let mut first = fetch(server, &request, None).await?;
+        let version = first.metadata.resource_version.take().unwrap_or_default();
+        let (server, decode) = (server.clone(), Arc::new(decode));
+        Ok(Self { server, request, decode, ahead: Some(first), pages: 0, version })
+    }
+
+    /// A long list is decoded on another thread, so that the server can work on the next page
+    /// meanwhile. For a short one that is not worth the thread's own heap.
+    pub async fn next_page(&mut self) -> Result<Option<Vec<T>>, Failure> {
+        let Some(Page { metadata, items }) = self.ahead.take() else { return Ok(None) };
+        self.pages += 1;
+        let (decode, is_short) = (self.decode.clone(), self.pages <= SHORT_LIST_PAGES);
+        let decode = move || items.into_iter().flatten().filter_map(|it| decode(&it)).collect();
+        let decoded = async {
+            match is_short {
+                true => decode(),
+                false => {
+                    spawn_blocking(decode).await.unwrap_or_else(|it| resume_unwind(it.into_panic()))
+                }
+            }
+        };
+        let token = metadata.continue_.filter(|token| !token.is_empty());
+        let next = token.map(|token| fetch(&self.server, &self.request, Some(token)));
+        let (objects, next) = join!(decoded, OptionFuture::from(next));
+        self.ahead = next.transpose()?;
+        Ok(Some(objects))
+    }
+
+    pub async fn all(mut self) -> Result<Vec<T>, Failure> {
+        let mut all = Vec::new();
+        while let Some(objects) = self.next_page().await? {
+            all.extend(objects);
+        }
+        Ok(all)
+    }
+}
+
 /// Names no `resourceVersion`, so that no lagging cache can answer.
-async fn raw_page<T>(
+async fn fetch(
     server: &Server,
-    path: &str,
+    request: &Request,
     continue_token: Option<String>,
-    decode: impl Fn(&RawValue) -> Option<T>,
-) -> Result<Page<T>, Failure> {
+) -> Result<Page, Failure> {
     let params = ListParams { limit: Some(PAGE_SIZE), continue_token, ..Default::default() };
-    let body = server.fetch(Request::new(path).list(&params), PAGE_TIMEOUT).await?;
-    let List { metadata, items } = serde_json::from_slice(&body)?;
-    Ok(Page {
-        objects: items.into_iter().flatten().filter_map(decode).collect(),
-        next: metadata.continue_.filter(|token| !token.is_empty()),
-        version: metadata.resource_version.unwrap_or_default(),
-    })
+    Ok(serde_json::from_slice(&server.fetch(request.list(&params), PAGE_TIMEOUT).await?)?)
 }
 
-/// All objects of a kind, in every namespace.
-pub(crate) async fn every_page<T>(
-    server: &Server,
-    resource: Resource,
-    decode: impl Fn(&RawValue) -> Option<T>,
-) -> Result<Vec<T>, Failure> {
-    every_page_in(server, resource, "", decode).await
-}
-
-pub(crate) async fn every_page_in<T>(
+/// All objects of a kind in a namespace, or in all of them if it is empty.
+pub(crate) async fn every_page<T: Send + 'static>(
     server: &Server,
     resource: Resource,
     namespace: &str,
-    decode: impl Fn(&RawValue) -> Option<T>,
+    decode: impl Fn(&RawValue) -> Option<T> + Send + Sync + 'static,
 ) -> Result<Vec<T>, Failure> {
-    let (path, mut all, mut next) = (resource.collection_path(namespace), Vec::new(), None);
-    loop {
-        let page = raw_page(server, &path, next, &decode).await?;
-        all.extend(page.objects);
-        next = page.next;
-        if next.is_none() {
-            return Ok(all);
-        }
-    }
+    Listing::open(server, resource, namespace, decode).await?.all().await
 }

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use windlass_api::wire::Pod;
 use windlass_core::object::{Key, Name, Operator, Selector};
 
-use crate::list::every_page_in;
+use crate::list::every_page;
 use crate::resource::PODS;
 use crate::server::{Failure, Server};
 
@@ -65,7 +65,7 @@ impl PodIndex {
     }
 
     async fn list(&self, name: &str, namespace: &Namespace) -> Result<(), Failure> {
-        let pods = every_page_in(&self.server, PODS, name, |json| trimmed(json.get())).await?;
+        let pods = every_page(&self.server, PODS, name, |json| trimmed(json.get())).await?;
         lock(&namespace.pods).fill(pods);
         Ok(())
     }

@@ -6,7 +6,7 @@ use windlass_api::{Translator, import, snapshot};
 use windlass_core::object::{Kind, Object};
 
 use crate::discovery::discover_all;
-use crate::list::{Source, every_page};
+use crate::list::Source;
 use crate::permissions::doing_without;
 use crate::resource::Resource;
 use crate::server::{Failure, Items, Server};
@@ -53,7 +53,7 @@ async fn read_all(source: Source) -> Result<Vec<Object>, Failure> {
     if source.info.kind == Kind::NodeGroup {
         return crate::nodes::read_groups(&source.server).await;
     }
-    every_page(&source.server, source.resource, |item| source.decode(item).0).await
+    source.list().await?.all().await
 }
 
 /// Lists those of the kinds that the server has, as they are.
@@ -65,9 +65,10 @@ pub async fn read_sources(
     let optional = |it: &&import::Source| {
         snapshot::Source::optional(it.group, it.versions, it.name, it.plural)
     };
-    let keep = |source: &snapshot::Source, version: &str, object: Value| {
+    let url = server.url.clone();
+    let keep = move |source: &snapshot::Source, version: &str, object: Value| {
         let api_version = source.api_version(version);
-        Some(Document::served(&server.url, &api_version, source.name, &object.to_string()))
+        Some(Document::served(&url, &api_version, source.name, &object.to_string()))
     };
     let kinds: Vec<_> = sources.iter().map(optional).collect();
     let (mut documents, mut missing) = list_all(&server, &kinds, keep).await?;

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 use tracing::warn;
@@ -41,20 +43,13 @@ pub async fn read_documents(
     let server = &connection.open().await?;
     let others = AUTOSCALERS_KINDS
         .map(|(group, versions, name, plural)| Source::optional(group, versions, name, plural));
-    let keep = |source: &Source, version: &str, mut object: Value| {
+    let url = server.url.clone();
+    let keep = move |source: &Source, version: &str, mut object: Value| {
         // Pods are most of a cluster, and only the control plane's commands are of interest.
-        match source.name {
-            "Pod" if object["metadata"]["namespace"] != "kube-system" => {
-                object = source.redact(version, &object).ok()??
-            }
-            _ => drop(object["metadata"].as_object_mut()?.remove("managedFields")),
+        if source.name == "Pod" && object["metadata"]["namespace"] != "kube-system" {
+            object = source.redact(version, &object).ok()??;
         }
-        Some(Document::served(
-            &server.url,
-            &source.api_version(version),
-            source.name,
-            &object.to_string(),
-        ))
+        Some(Document::served(&url, &source.api_version(version), source.name, &object.to_string()))
     };
     let kinds: Vec<_> = sources().into_iter().chain(others).collect();
     let (mut documents, mut forbidden) = list_all(server, &kinds, keep).await?;
@@ -81,25 +76,27 @@ pub async fn read_documents(
 }
 
 /// Also returns the kinds that may not be listed, and can be done without.
-pub(crate) async fn list_all<T>(
+pub(crate) async fn list_all<T: Send + 'static>(
     server: &Server,
     kinds: &[Source],
-    keep: impl Fn(&Source, &str, Value) -> Option<T>,
+    keep: impl Fn(&Source, &str, Value) -> Option<T> + Clone + Send + Sync + 'static,
 ) -> Result<(Vec<T>, Vec<String>), Error> {
     let discovery = Discovery::new(server);
     let (mut objects, mut forbidden, mut missing) = (Vec::new(), Vec::new(), Vec::new());
-    for source @ Source { group, plural, .. } in kinds {
+    for source @ Source { group, plural, .. } in kinds.iter().copied() {
         for version in source.versions {
             let resource = Resource { group, version, plural };
             let read = match group.is_empty() {
                 true => Ok(true),
                 false => discovery.serves(resource).await,
             };
-            let keep =
-                |item: &RawValue| keep(source, version, serde_json::from_str(item.get()).ok()?);
+            let keep = keep.clone();
+            let keep = move |item: &RawValue| keep(&source, version, without_managed_fields(item)?);
             let read = match read {
                 Ok(false) => continue,
-                Ok(true) => every_page(server, resource, keep).await.map(|all| objects.extend(all)),
+                Ok(true) => {
+                    every_page(server, resource, "", keep).await.map(|all| objects.extend(all))
+                }
                 Err(failure) => Err(failure),
             };
             match read {
@@ -117,4 +114,17 @@ pub(crate) async fn list_all<T>(
         true => Ok((objects, forbidden)),
         false => Err(Error::Forbidden { url: server.url.to_string(), missing }),
     }
+}
+
+/// They are half of a typical object, and far cheaper to skip than to parse.
+fn without_managed_fields(item: &RawValue) -> Option<Value> {
+    let fields = |json: &RawValue, parse: &dyn Fn(&str, &RawValue) -> Option<Value>| {
+        let fields: BTreeMap<String, &RawValue> = serde_json::from_str(json.get()).ok()?;
+        let kept = fields.into_iter().filter(|(key, _)| key != "managedFields");
+        kept.map(|(key, json)| parse(&key, json).map(|value| (key, value))).collect()
+    };
+    let whole = |_: &str, json: &RawValue| serde_json::from_str(json.get()).ok();
+    fields(item, &|key, json| {
+        if key == "metadata" { fields(json, &whole) } else { whole(key, json) }
+    })
 }

@@ -4,13 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
-use futures::future::OptionFuture;
 use http_body_util::BodyExt;
 use kube::api::WatchParams;
 use kube::core::Status;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::join;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::{info, warn};
@@ -155,23 +153,19 @@ impl Watcher {
     /// from its first page, so not at all if we may not read it.
     async fn list(&self, source: &Source, held: &mut Held) -> Result<String, Failure> {
         let (kind, resource) = (source.info.kind, source.resource);
-        let mut page = source.page(None).await?;
+        let mut listing = source.list().await?;
         self.server.trouble.reached_server();
         if self.served.set(kind, Some(resource)) != Some(resource) && source.info.optional {
             info!("watching {resource} {}", resource.version);
         }
         *held = Held::Loading;
         self.send(vec![Event::ListStarted(kind)]).await;
-        for number in 0.. {
-            let next = OptionFuture::from(page.next.map(|token| source.page(Some(token))));
-            let (objects, next) = join!(source.decode_page(number, page.objects), next);
+        while let Some(objects) = listing.next_page().await? {
             self.send(objects.into_iter().map(Event::Applied).collect()).await;
-            let Some(next) = next else { break };
-            page = next?;
         }
         self.send(vec![Event::ListFinished(kind)]).await;
         *held = Held::Complete;
-        Ok(page.version)
+        Ok(listing.version)
     }
 
     /// Resumes for as long as it can, and returns why it takes a new list.

@@ -61,8 +61,8 @@ async fn list_nodes(context: &Context) -> Result<Nodes, Failure> {
         let instance = spec.provider_id.strip_prefix("aws://")?.rsplit('/').next()?.to_owned();
         Some((instance, Reference { key: Key::global(metadata.name), uid: metadata.uid }))
     };
-    let decode = |item: &RawValue| entry(serde_json::from_str(item.get()).ok()?);
-    Ok(every_page(&context.server, NODES, decode).await?.into_iter().collect())
+    let decode = move |item: &RawValue| entry(serde_json::from_str(item.get()).ok()?);
+    Ok(every_page(&context.server, NODES, "", decode).await?.into_iter().collect())
 }
 
 /// The message stays in the queue until its Node has the notice, or there is no such Node.

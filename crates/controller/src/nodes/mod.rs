@@ -71,7 +71,7 @@ fn parse(object: &Value) -> NodeGroup {
 /// For a command that reads them once. They are judged together, since two may name one back end.
 pub(crate) async fn read_groups(server: &Server) -> Result<Vec<Object>, Failure> {
     let parse = |item: &RawValue| Some(parse(&serde_json::from_str(item.get()).ok()?));
-    let groups = every_page(server, NODE_GROUPS, parse).await?;
+    let groups = every_page(server, NODE_GROUPS, "", parse).await?;
     let judged = groups.iter().map(|group| {
         let mut model = group.translate();
         model.problem = model.problem.or_else(|| group.rivalry(&groups).map(Into::into));

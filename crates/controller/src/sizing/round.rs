@@ -21,7 +21,7 @@ use super::objects::Objects;
 use super::{VPAS, checkpoints, webhook};
 use crate::context::Context;
 use crate::engine_thread::Input;
-use crate::list::every_page_in;
+use crate::list::every_page;
 use crate::resource::Resource;
 use crate::resource_metrics::{PodUsage, pod_usage};
 use crate::server::{Failure, Server, Verb};
@@ -252,13 +252,12 @@ async fn scalers(server: &Server, namespace: &str) -> Result<Vec<Scaler>, Failur
 }
 
 /// Without what is malformed. A kind that the server lacks has no objects.
-pub(super) async fn list<T: serde::de::DeserializeOwned>(
+pub(super) async fn list<T: serde::de::DeserializeOwned + Send + 'static>(
     server: &Server,
     resource: Resource,
     namespace: &str,
 ) -> Result<Vec<T>, Failure> {
-    match every_page_in(server, resource, namespace, |it| serde_json::from_str(it.get()).ok()).await
-    {
+    match every_page(server, resource, namespace, |it| serde_json::from_str(it.get()).ok()).await {
         Err(failure) if failure.code() == Some(404) => Ok(Vec::new()),
         all => all,
     }
