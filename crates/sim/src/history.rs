@@ -29,6 +29,9 @@ pub struct Story {
     pub gpus: MilliGpus,
     /// For gangs: from when on its GPUs were put to which use.
     pub phases: Vec<(Time, Use)>,
+    /// The waits that have ended, and since when it has done no work.
+    waited: Duration,
+    stopped: Option<Time>,
     gpus_now: MilliGpus,
     pods: u32,
     pods_working: u32,
@@ -43,7 +46,7 @@ pub enum Ending {
 
 impl Story {
     pub fn new(key: Key, arrived: Time) -> Self {
-        Self { key, arrived, ..Self::default() }
+        Self { key, arrived, stopped: Some(arrived), ..Self::default() }
     }
 
     pub fn add_pod(&mut self, gpus: MilliGpus) {
@@ -61,6 +64,12 @@ impl Story {
         self.pods > 0
     }
 
+    /// With the waits after evictions and failures. `None` while it still waits.
+    pub fn total_wait(&self) -> Option<Duration> {
+        let has_ended = self.started.is_some() && self.ended.is_some();
+        (has_ended || self.stopped.is_none()).then_some(self.waited)
+    }
+
     pub fn pod_moved(&mut self, now: Time, from: Use, to: Use) {
         for (count, usage) in
             [(&mut self.pods_working, Use::Useful), (&mut self.pods_held, Use::Held)]
@@ -74,6 +83,9 @@ impl Story {
         };
         if phase == Use::Useful {
             self.started.get_or_insert(now);
+            self.waited += self.stopped.take().map_or(Duration::ZERO, |since| now.since(since));
+        } else {
+            self.stopped.get_or_insert(now);
         }
         if self.is_gang {
             self.phases.pop_if(|(since, _)| *since == now);

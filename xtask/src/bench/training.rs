@@ -24,11 +24,13 @@ const JOBS: [(f64, u32, u32, f64, f64); 5] = [
     (0.01, 64, 8, 120.0, 1440.0),
 ];
 /// With the divisor that gives the column's unit.
-const COLUMNS: [(&str, &str, f64); 6] = [
+const COLUMNS: [(&str, &str, f64); 8] = [
     ("Useful GPU-hours", "/gpuHours/useful", 1.0),
     ("Lost GPU-hours", "/gpuHours/lost", 1.0),
     ("Jobs finished", "/jobs/finished", 1.0),
     ("Large gangs' p95 wait, min", "/largeJobWaits/p95Seconds", 60.0),
+    ("With restarts: mean", "/largeJobWaits/totalMeanSeconds", 60.0),
+    ("With restarts: p95", "/largeJobWaits/totalP95Seconds", 60.0),
     ("Urgent jobs' p95 wait, min", "/urgentJobWaits/p95Seconds", 60.0),
     ("Small jobs' p95 wait, min", "/smallJobWaits/p95Seconds", 60.0),
 ];

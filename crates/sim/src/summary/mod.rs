@@ -3,6 +3,8 @@
 mod numbers;
 mod table;
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::Serialize;
 use windlass_core::Time;
@@ -116,6 +118,9 @@ pub struct Waits {
     pub mean_seconds: Option<f64>,
     pub p50_seconds: Option<f64>,
     pub p95_seconds: Option<f64>,
+    /// These two add the waits after evictions and failures. What still waits ranks last.
+    pub total_mean_seconds: Option<f64>,
+    pub total_p95_seconds: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -239,20 +244,29 @@ impl Jobs {
 impl Waits {
     fn of<'a>(stories: impl Iterator<Item = &'a Story> + Clone) -> Self {
         let count = stories.clone().count();
-        let mut waits: Vec<_> =
-            stories.filter_map(|story| Some(story.started?.since(story.arrived))).collect();
-        waits.sort_unstable();
-        let total: f64 = waits.iter().map(|wait| wait.as_secs_f64()).sum();
-        let percentile = |percent: usize| {
+        let sorted = |wait: fn(&Story) -> Option<Duration>| {
+            let mut waits: Vec<_> = stories.clone().filter_map(wait).collect();
+            waits.sort_unstable();
+            waits
+        };
+        let first = sorted(|story| Some(story.started?.since(story.arrived)));
+        let total = sorted(Story::total_wait);
+        let mean = |waits: &[Duration]| {
+            let sum: f64 = waits.iter().map(Duration::as_secs_f64).sum();
+            (!waits.is_empty()).then(|| sum / waits.len() as f64)
+        };
+        let percentile = |waits: &[Duration], percent: usize| {
             let rank = (count * percent).div_ceil(100);
             Some(waits.get(rank.checked_sub(1)?)?.as_secs_f64())
         };
         Self {
             count,
-            never_started: count - waits.len(),
-            mean_seconds: (!waits.is_empty()).then(|| total / waits.len() as f64),
-            p50_seconds: percentile(50),
-            p95_seconds: percentile(95),
+            never_started: count - first.len(),
+            mean_seconds: mean(&first),
+            p50_seconds: percentile(&first, 50),
+            p95_seconds: percentile(&first, 95),
+            total_mean_seconds: mean(&total),
+            total_p95_seconds: percentile(&total, 95),
         }
     }
 }

@@ -44,6 +44,8 @@ fn a_failure_sends_the_whole_gang_back_to_its_checkpoint_under_any_scheduler() {
     assert_eq!(summary.seconds, 5.5 * 3600.0);
     for run in 0..3 {
         assert_eq!(hours(&summary, run), [8.0, 1.0, 1.0, 1.0]);
+        let waits = &summary.runs[run].gang_waits;
+        assert_eq!((waits.p95_seconds, waits.total_p95_seconds), (Some(0.0), Some(3600.0)));
     }
 }
 
