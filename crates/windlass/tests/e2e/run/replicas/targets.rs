@@ -98,7 +98,7 @@ async fn kedas_target_is_left_alone_though_its_list_comes_last() -> Result<()> {
     plane.install_crd("keda.sh/v1alpha1", "ScaledObject").await?;
     let keda = object("keda.sh/v1alpha1", "ScaledObject", "events")
         .spec(json!({"scaleTargetRef": {"name": "web"}}));
-    plane.create([keda, workload("web", 1), querying("web", "x")]).await?;
+    plane.create([node("n0", 8), keda, workload("web", 1), querying("web", "x")]).await?;
     let prometheus = gauge(&Arc::new(40.into())).await?;
     let proxy = Scripted::in_front_of(&plane).await?;
     let late = proxy.hold(|it| it.is("list", "scaledobjects"));
