@@ -155,7 +155,7 @@ pub async fn waits_when_throttled(rig: &impl Rig) {
     let provider = rig.provider().await;
     rig.upset_next_write(Mishap::Throttled).await;
     let answer = provider.grow(&order(0, 2)).await;
-    assert!(matches!(answer, Err(Error::Throttled { .. })), "{answer:?}");
+    std::assert_matches!(answer, Err(Error::Throttled { .. }));
     expect(rig, &*provider, 0, 0).await;
 
     rig.upset_next_write(Mishap::Throttled).await;
@@ -168,7 +168,7 @@ pub async fn buys_once_when_a_reply_is_lost(rig: &impl Rig) {
     let provider = rig.provider().await;
     rig.upset_next_write(Mishap::LostReply).await;
     let answer = provider.grow(&order(0, 3)).await;
-    assert!(matches!(answer, Err(Error::Uncertain(_))), "{answer:?}");
+    std::assert_matches!(answer, Err(Error::Uncertain(_)));
     provider.grow(&order(0, 3)).await.unwrap();
     expect(rig, &*provider, 3, 0).await;
 }
@@ -177,7 +177,7 @@ pub async fn removes_once_when_a_reply_is_lost(rig: &impl Rig) {
     let (provider, ids) = delivered(rig, 3, 3).await;
     rig.upset_next_write(Mishap::LostReply).await;
     let answer = provider.remove(&ids[..1]).await;
-    assert!(matches!(answer, Err(Error::Uncertain(_))), "{answer:?}");
+    std::assert_matches!(answer, Err(Error::Uncertain(_)));
     provider.remove(&ids[..1]).await.unwrap();
     assert_eq!(expect(rig, &*provider, 2, 2).await, ids[1..]);
 }

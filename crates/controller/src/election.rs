@@ -7,9 +7,9 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 use windlass_core::object::Key;
@@ -169,7 +169,7 @@ impl Elector {
     }
 
     fn taken_over(&self, now: Option<MicroTime>) -> Lease {
-        let mut lease = self.seen.as_ref().map(|seen| seen.lease.clone()).unwrap_or_default();
+        let mut lease = self.seen.as_ref().map_or_default(|seen| seen.lease.clone());
         let transitions = lease.spec.and_then(|spec| spec.lease_transitions);
         lease.metadata.name = Some(self.key.name.to_string());
         lease.spec = Some(LeaseSpec {

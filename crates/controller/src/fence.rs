@@ -77,7 +77,7 @@ mod tests {
         fence.close_at(Instant::now() + left);
         assert!(fence.pass(|timeout| ready(Ok(timeout))).await.unwrap() <= left);
         fence.close_at(Instant::now());
-        assert!(matches!(fence.pass(|_| ready(Ok(()))).await, Err(Failure::NotSent(_))));
+        std::assert_matches!(fence.pass(|_| ready(Ok(()))).await, Err(Failure::NotSent(_)));
         assert!(fence.is_settled());
     }
 

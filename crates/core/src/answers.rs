@@ -163,7 +163,7 @@ fn lack(Excess { ceiling, queue, measure, needed, left }: &Excess) -> String {
     let unit = match (is_gpu(&measure.resource), &measure.model) {
         (false, _) => measure.to_string(),
         (true, model) => {
-            let model = model.as_ref().map(|model| format!("{model} ")).unwrap_or_default();
+            let model = model.as_ref().map_or_default(|model| format!("{model} "));
             format!("{model}GPU{}", if amount == "1" { "" } else { "s" })
         }
     };

@@ -1,6 +1,5 @@
 //! Sources of metrics on loopback: any HTTP server's answers, the metrics APIs, and Prometheus.
 
-use std::convert::Infallible;
 use std::net::Ipv4Addr;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
@@ -90,7 +89,7 @@ impl Asked {
     /// Empty if it is absent.
     pub fn parameter(&self, name: &str) -> String {
         let mut pairs = form_urlencoded::parse(self.0.query().unwrap_or_default().as_bytes());
-        pairs.find(|(key, _)| key == name).map(|(_, value)| value.into()).unwrap_or_default()
+        pairs.find(|(key, _)| key == name).map_or_default(|(_, value)| value.into())
     }
 }
 
@@ -195,7 +194,7 @@ impl Mock {
     }
 }
 
-async fn respond(reply: Reply) -> Result<crate::scripted::Response, Infallible> {
+async fn respond(reply: Reply) -> Result<crate::scripted::Response, !> {
     let response = Response::builder();
     let response = match reply {
         Reply::Text(text) => response.header(CONTENT_TYPE, "text/plain; version=0.0.4").body(text),

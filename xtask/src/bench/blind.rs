@@ -114,7 +114,7 @@ async fn bind(client: &Client, pod: Value, node: &str, with_event: bool) -> Resu
     if with_event {
         let event = json!({
             "metadata": {"name": format!("{name}.scheduled")},
-            "eventTime": MicroTime(jiff::Timestamp::now()),
+            "eventTime": MicroTime(k8s_openapi::jiff::Timestamp::now()),
             "type": "Normal",
             "reason": "Scheduled",
             "action": "Binding",

@@ -230,7 +230,7 @@ fn opaque(config: &wire::DeviceConfig, problems: &mut Problems) -> Name {
     if config.opaque.is_none() {
         problems.unsupported("a device configuration that is not opaque");
     }
-    config.opaque.as_ref().map(|opaque| shared(&opaque.to_string())).unwrap_or_default()
+    config.opaque.as_ref().map_or_default(|opaque| shared(&opaque.to_string()))
 }
 
 fn allocation(stored: &wire::AllocationResult) -> Allocation {

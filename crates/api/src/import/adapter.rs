@@ -200,7 +200,7 @@ impl Compiled {
 /// Undoes a renaming that keeps one part, such as `^(.*)_total$` to `${1}_per_second`.
 fn unrenamed(metric: &str, pattern: &str, renamed: &str) -> Option<String> {
     let (before, after) = renamed.split_once("${1}").or_else(|| renamed.split_once("$1"))?;
-    let kept = metric.strip_prefix(before)?.strip_suffix(after)?;
+    let kept = metric.strip_circumfix(before, after)?;
     let (prefix, rest) = pattern.trim_matches(['^', '$']).split_once('(')?;
     Some(format!("{prefix}{kept}{}", rest.split_once(')')?.1))
 }

@@ -67,7 +67,7 @@ impl Checkpoint {
         let stored = Pair { cpu: &status.cpu_histogram, memory: &status.memory_histogram };
         let histograms = Pair::from_fn(|resource| {
             let Buckets { reference_timestamp, bucket_weights, total_weight } = stored[resource];
-            let reference = reference_timestamp.map(time_of).unwrap_or_default();
+            let reference = reference_timestamp.map_or_default(time_of);
             let stored = StoredHistogram {
                 reference,
                 buckets: bucket_weights.clone(),

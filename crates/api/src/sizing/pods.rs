@@ -85,5 +85,5 @@ fn killed(status: &ContainerStatus) -> Option<OutOfMemory> {
     let runs = [&status.state.terminated, &status.last_state.terminated];
     let run = runs.into_iter().find(|run| &*run.reason == "OOMKilled")?;
     let at = time_of(run.finished_at?);
-    Some(OutOfMemory { at, lived: at.since(run.started_at.map(time_of).unwrap_or_default()) })
+    Some(OutOfMemory { at, lived: at.since(run.started_at.map_or_default(time_of)) })
 }

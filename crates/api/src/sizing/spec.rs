@@ -173,7 +173,7 @@ impl Spec {
             quick_kill: update
                 .evict_after_oom_seconds
                 .map_or(default.quick_kill, Duration::from_secs),
-            other_containers: wildcard.map(|(_, policy)| policy.clone()).unwrap_or_default(),
+            other_containers: wildcard.map_or_default(|(_, policy)| policy.clone()),
             containers,
         })
     }

@@ -97,6 +97,6 @@ fn claims_are_bound_unless_they_wait_for_a_pod() {
     };
     assert_eq!(claim(0), ("", Some("large"), true));
     assert_eq!(claim(1), ("", Some("exact"), true));
-    assert!(matches!(claim(2), ("now", Some(_), true)));
+    std::assert_matches!(claim(2), ("now", Some(_), true));
     assert_eq!(claim(3), ("later", None, false));
 }

@@ -110,7 +110,7 @@ fn any_spot_annotation_turns_the_policy_on_and_a_bad_one_is_reported() {
     assert_eq!(pod(json!({})).mooring.spot, None);
     for key in ["windlass.dev/spot", "windlass.dev/spot-spare"] {
         let problem = pod(annotated(key, "-1")).problem;
-        assert!(matches!(problem, Some(Problem::Invalid(text)) if text.starts_with(key)));
+        std::assert_matches!(problem, Some(Problem::Invalid(text)) if text.starts_with(key));
     }
 }
 

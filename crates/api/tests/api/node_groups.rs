@@ -117,7 +117,7 @@ fn a_daemon_set_is_the_same_overhead_in_a_file_and_on_a_server() {
         "spec": {"template": {"spec": {"containers": [container]}}},
     });
     let served = decode(Kind::DaemonSet, set.clone());
-    assert!(matches!(&served, Object::DaemonSet(it) if it.shape.requests.get(CPU) == 2000));
+    std::assert_matches!(&served, Object::DaemonSet(it) if it.shape.requests.get(CPU) == 2000);
     assert!(objects(&set.to_string()).contains(&served));
 }
 

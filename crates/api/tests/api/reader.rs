@@ -54,6 +54,7 @@ fn every_packaging_gives_the_same_objects() {
         format!(r#"{{"kind": "PodList", "apiVersion": "v1", "items": [{untyped}]}}"#),
         serde_saphyr::to_string(&list).unwrap(),
         serde_saphyr::to_string(&typed_list).unwrap(),
+        format!("{POD}unused: [{0}, -{0}]\n", u128::from(u64::MAX) + 1),
         POD.replace("    app: web", "    <<: &common {app: web}\n  annotations: *common"),
     ];
     assert_eq!(pods(objects(POD))[0].shape.requests.get(CPU), 500);

@@ -32,9 +32,7 @@ fn each_do_not_disrupt_annotation_protects_its_pod() {
 fn local_and_host_path_volumes_are_local() {
     for (source, expected) in [("local", true), ("hostPath", true), ("nfs", false)] {
         let volume = json!({"metadata": {"name": "v"}, "spec": {source: {"path": "/data"}}});
-        assert!(
-            matches!(decode(Kind::Volume, volume), Object::Volume(it) if it.is_local == expected)
-        );
+        std::assert_matches!(decode(Kind::Volume, volume), Object::Volume(it) if it.is_local == expected);
     }
 }
 

@@ -83,9 +83,7 @@ fn a_job_takes_its_minimum_from_its_annotation() {
     let Policy::Gang(all) = job("all") else { panic!("no gang") };
     assert_eq!((all.min_count, all.size), (4, 4));
     assert_eq!(all.progress, Some(JobProgress { completions: Some(20), finished: 6 }));
-    assert!(
-        matches!(job("5"), Policy::Broken(Problem::Invalid(why)) if why.contains("parallelism"))
-    );
+    std::assert_matches!(job("5"), Policy::Broken(Problem::Invalid(why)) if why.contains("parallelism"));
     assert_eq!(policy(GroupKind::Job, json!({})), Policy::Independent);
 }
 
@@ -100,7 +98,7 @@ fn native_groups_are_basic_or_gang() {
     assert_eq!((gang.min_count, gang.topology_key.as_deref()), (3, Some("rack")));
     let Policy::Gang(basic) = native(json!({"basic": {}})) else { panic!("no gang") };
     assert_eq!((basic.min_count, basic.size), (1, u32::MAX));
-    assert!(matches!(native(json!({"gang": {}})), Policy::Broken(_)));
+    std::assert_matches!(native(json!({"gang": {}})), Policy::Broken(_));
 }
 
 #[test]
@@ -108,9 +106,9 @@ fn a_malformed_bound_pod_still_counts_and_a_malformed_group_starts_nothing() {
     let pod = pod(json!({"spec": {"nodeName": "n", "tolerations": 7,
         "containers": [{"resources": {"requests": {"cpu": 2}}}]}}));
     assert_eq!((pod.node.as_deref(), pod.shape.requests.get(CPU)), (Some("n"), 2000));
-    assert!(matches!(pod.problem, Some(Problem::Invalid(_))));
+    std::assert_matches!(pod.problem, Some(Problem::Invalid(_)));
     let group = policy(GroupKind::Coscheduling, json!({"spec": {"minMember": "many"}}));
-    assert!(matches!(group, Policy::Broken(_)));
+    std::assert_matches!(group, Policy::Broken(_));
 }
 
 #[test]
@@ -129,7 +127,7 @@ fn empty_and_unreadable_node_terms_match_nothing() {
     for terms in [json!([]), json!([{}]), term("Gt", "x"), term("Lt", "5"), term("Like", "5")] {
         assert!(!fits(terms.clone()), "{terms}");
     }
-    assert!(matches!(with(term("Like", "5")).problem, Some(Problem::Unsupported(_))));
+    std::assert_matches!(with(term("Like", "5")).problem, Some(Problem::Unsupported(_)));
 }
 
 #[test]

@@ -146,7 +146,7 @@ async fn a_set_that_changed_since_it_was_read_is_read_again() {
     let mock = mock().await;
     mock.books().extra = json!({"etag": "\"older\""});
     let answer = mock.provider().await.grow(&order(0, 2)).await;
-    assert!(matches!(answer, Err(Error::Throttled { .. })), "{answer:?}");
+    std::assert_matches!(answer, Err(Error::Throttled { .. }));
     assert_eq!(mock.size().await, 0);
 }
 
@@ -157,7 +157,7 @@ async fn a_spent_quota_that_is_refused_at_once_is_told() {
     let body = json!({"error": {"code": code, "message": message}});
     mock.books().canned = Some(("PATCH", 409, body.to_string()));
     let answer = mock.provider().await.grow(&order(0, 2)).await;
-    assert!(matches!(&answer, Err(Error::Failed(it)) if it.kind == FaultKind::Quota), "{answer:?}");
+    std::assert_matches!(&answer, Err(Error::Failed(it)) if it.kind == FaultKind::Quota);
 }
 
 #[tokio::test]
@@ -172,9 +172,7 @@ async fn a_machine_that_runs_has_not_failed_and_one_that_was_evicted_has() {
     list_only(&mock, json!({"value": machines}));
     let stock = mock.provider().await.observe().await.unwrap();
     assert_eq!(stock.instances[0].state, InstanceState::Running);
-    assert!(
-        matches!(&stock.instances[1].state, InstanceState::Failed(it) if it.kind == FaultKind::StockOut)
-    );
+    std::assert_matches!(&stock.instances[1].state, InstanceState::Failed(it) if it.kind == FaultKind::StockOut);
     let id = format!("azure://{}/virtualMachines/0", SET.replace("MC_Lab", "mc_lab"));
     assert_eq!(stock.instances[0].provider_id.as_deref(), Some(&*id));
 }

@@ -173,7 +173,7 @@ async fn an_increase_that_may_still_land_is_not_sent_again() {
     let provider = mock.provider().await;
     mock.books().canned = Some(("NodeGroupIncreaseSize", 4, "deadline exceeded".into()));
     for _ in 0..2 {
-        assert!(matches!(provider.grow(&order(0, 2)).await, Err(Error::Uncertain(_))));
+        std::assert_matches!(provider.grow(&order(0, 2)).await, Err(Error::Uncertain(_)));
     }
     assert_eq!(mock.count("Increase"), 1);
 
@@ -234,7 +234,7 @@ async fn both_sides_prove_who_they_are() {
     mock.set("WINDLASS_GRPC_TLS_DIR", mock.folder.path().display().to_string());
     mock.expect_misconfigured("ca.crt").await;
     mock.write("ca.crt", &ours.pem());
-    assert!(matches!(mock.error().await, Error::Uncertain(_)));
+    std::assert_matches!(mock.error().await, Error::Uncertain(_));
     mock.write("tls.crt", &certificate.pem());
     mock.write("tls.key", &key.serialize_pem());
     mock.provider().await.observe().await.unwrap();

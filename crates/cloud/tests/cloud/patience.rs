@@ -43,6 +43,6 @@ async fn an_answer_that_is_not_the_providers_proves_nothing() {
     let endless = r#"{"nextPageToken": "again"}"#;
     for (status, body) in [(200, "<html>"), (502, "<html>"), (200, endless)] {
         mock.books().canned = Some(("/listManagedInstances", status, body.into()));
-        assert!(matches!(mock.error().await, Error::Uncertain(_)), "{status} {body}");
+        std::assert_matches!(mock.error().await, Error::Uncertain(_), "{status} {body}");
     }
 }

@@ -24,7 +24,7 @@ pub struct Inventory {
     pub(super) pool_slots: FxHashMap<PoolId, usize>,
     slice_pools: FxHashMap<Name, usize>,
     /// The pools that name each node.
-    pub(super) local: FxHashMap<Name, SmallVec<[usize; 2]>>,
+    pub(super) local: FxHashMap<Name, SmallVec<usize, 2>>,
     /// The pools that select nodes by label, or reach them all.
     roaming: BTreeSet<usize>,
     pub(super) classes: BTreeMap<Name, DeviceClass>,
@@ -40,7 +40,7 @@ pub struct Inventory {
 /// The nodes whose devices a change affects.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Touched {
-    pub nodes: SmallVec<[Name; 1]>,
+    pub nodes: SmallVec<Name, 1>,
     /// Any other node may be affected too.
     pub others: bool,
 }
@@ -67,7 +67,7 @@ impl Inventory {
         for device in slice.iter_mut().flat_map(|slice| &mut slice.devices) {
             self.verdicts.intern(&mut device.description);
         }
-        let mut changed = SmallVec::<[usize; 2]>::new();
+        let mut changed = SmallVec::<usize, 2>::new();
         if let Some(slot) = self.slice_pools.remove(name) {
             let slices = &mut self.pools[slot].slices;
             for old in slices.extract_if(.., |slice| slice.name == *name) {
@@ -125,7 +125,7 @@ impl Inventory {
     }
 
     pub(super) fn groupings(&self) -> impl Iterator<Item = &str> {
-        let mut learned: SmallVec<[_; 4]> = self.groupings.iter().collect();
+        let mut learned: SmallVec<_, 4> = self.groupings.iter().collect();
         learned.retain(|(name, _)| !STANDARD_GROUPINGS.contains(&&***name));
         learned.sort_by_key(|(_, claims)| std::cmp::Reverse(**claims));
         let learned = learned.into_iter().take(MAX_LEARNED_GROUPINGS).map(|(name, _)| &**name);

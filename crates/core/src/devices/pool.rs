@@ -85,7 +85,7 @@ pub(super) struct Unit {
     pub counters: Vec<(usize, Milli)>,
     /// Each counter set that it draws from, with its compatibility groups there. Having none is
     /// spelled as the group with the empty name.
-    pub sets: Vec<(usize, SmallVec<[Name; 2]>)>,
+    pub sets: Vec<(usize, SmallVec<Name, 2>)>,
     /// Devices that compete for counters, directly or through others, have the same family.
     pub family: usize,
     /// In thousandths of a physical device.
@@ -124,7 +124,7 @@ impl Pool {
     }
 
     pub fn units_on(&self, node: &Node) -> impl Iterator<Item = usize> {
-        let open: SmallVec<[bool; 8]> = self.reaches.iter().map(|r| r.includes(node)).collect();
+        let open: SmallVec<bool, 8> = self.reaches.iter().map(|r| r.includes(node)).collect();
         (0..self.units.len()).filter(move |unit| open[self.units[*unit].reach])
     }
 
@@ -161,7 +161,8 @@ impl Pool {
         let unit = self.find(&charge.device)?;
         let description = &self.device(unit).description;
         let take = charge.share.as_ref().map(|share| {
-            let mut amounts = SmallVec::from_elem(0, description.capacities.len());
+            let mut amounts: SmallVec<_, _> =
+                std::iter::repeat_n(0, description.capacities.len()).collect();
             for (name, amount) in share.iter() {
                 if let Some(index) = description.capacity_index(name) {
                     amounts[index] += amount;
@@ -269,7 +270,7 @@ impl Pool {
         }
         let real = self.counters[range].iter().filter(|counter| counter.total > 0).count();
         unit.size += (shares / real.max(1) as u32).max(1);
-        let mut groups: SmallVec<[Name; 2]> = draw.groups.iter().cloned().collect();
+        let mut groups: SmallVec<Name, 2> = draw.groups.iter().cloned().collect();
         groups.sort();
         groups.dedup();
         if groups.is_empty() {

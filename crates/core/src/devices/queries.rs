@@ -125,13 +125,13 @@ impl Inventory {
 
     /// The free thousandths of each physical GPU that belongs to this node alone. A counter set
     /// is one GPU, and has no room once none of its partitions can be had.
-    pub fn gpu_room(&self, node: &Node) -> SmallVec<[u16; 8]> {
+    pub fn gpu_room(&self, node: &Node) -> SmallVec<u16, 8> {
         let mut rooms = SmallVec::new();
         let pools = self.local.get(&node.name).into_iter().flatten().map(|slot| &self.pools[*slot]);
         for pool in pools.filter(|p| p.state == PoolState::Ready && is_gpu_driver(&p.id.driver)) {
             // Per counter set: what its devices leave, and whether any of it can be had.
-            let mut sets: SmallVec<[Option<(u32, bool)>; 8]> =
-                SmallVec::from_elem(None, pool.sets.len());
+            let mut sets: SmallVec<Option<(u32, bool)>, 8> =
+                std::iter::repeat_n(None, pool.sets.len()).collect();
             for index in pool.units_on(node) {
                 let unit = &pool.units[index];
                 let room = pool.tally.room(pool, index);

@@ -7,7 +7,7 @@ use super::pool::{Pool, Unit, thousandths};
 use crate::object::{Milli, Name};
 
 /// A whole device, or an amount of each of its capacities.
-pub(super) type Take = Option<SmallVec<[Milli; 2]>>;
+pub(super) type Take = Option<SmallVec<Milli, 2>>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Tally {
@@ -29,7 +29,7 @@ struct Use {
 struct SetUse {
     devices: i32,
     /// How many of those devices are in each compatibility group.
-    groups: SmallVec<[(Name, i32); 1]>,
+    groups: SmallVec<(Name, i32), 1>,
 }
 
 impl SetUse {

@@ -24,7 +24,7 @@ pub struct Budgets {
 
 /// The budgets over a pod as of an edition, since choosing victims asks about every pod.
 #[derive(Default)]
-pub struct Cover(RefCell<(u64, SmallVec<[BudgetId; 1]>)>);
+pub struct Cover(RefCell<(u64, SmallVec<BudgetId, 1>)>);
 
 impl Index<BudgetId> for Budgets {
     type Output = DisruptionBudget;

@@ -239,7 +239,7 @@ impl Engine {
         }
         for id in gangs {
             self.touched.insert(Unit::Gang(id));
-            for pod in self.gangs.get(id).map(|gang| gang.members.clone()).unwrap_or_default() {
+            for pod in self.gangs.get(id).map_or_default(|gang| gang.members.clone()) {
                 self.link(pod, self.pods[pod].link.as_ref().map(|link| link.declared.clone()));
                 self.touch_pod(pod);
             }

@@ -147,7 +147,7 @@ impl Engine {
     /// Replaces a hold. Whoever sets one also sets the timer that ends it.
     pub(super) fn set_hold(&mut self, holder: Holder, mut hold: Hold, room: Vec<Occupant>) {
         let old = self.holds.remove(&holder);
-        let mut stale = old.as_ref().map(|old| old.occupants.clone()).unwrap_or_default();
+        let mut stale = old.as_ref().map_or_default(|old| old.occupants.clone());
         for Occupant { node, member, .. } in room {
             // Room that stays held wakes nobody.
             let kept = stale.iter().position(|id| {
@@ -171,7 +171,7 @@ impl Engine {
             }
             hold.charge.add(&hold.least_charge.beyond(&hold.charge), 1);
         }
-        let refund = old.as_ref().map(|old| (old.queue, old.charge.clone())).unwrap_or_default();
+        let refund = old.as_ref().map_or_default(|old| (old.queue, old.charge.clone()));
         if refund != (hold.queue, hold.charge.clone()) {
             self.post(hold.queue, Entry::Held, &hold.charge, 1);
             self.post(refund.0, Entry::Held, &refund.1, -1);
@@ -198,7 +198,7 @@ impl Engine {
     }
 
     pub(super) fn held_for(&self, unit: Unit) -> Amounts {
-        self.holds.all.get(&Holder::Unit(unit)).map(|hold| hold.charge.clone()).unwrap_or_default()
+        self.holds.all.get(&Holder::Unit(unit)).map_or_default(|hold| hold.charge.clone())
     }
 
     /// After the queues have changed. Heads are chosen again; other holds keep their room.

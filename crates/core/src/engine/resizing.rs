@@ -76,7 +76,7 @@ impl Engine {
             let member = Member { demand, company: None, mounts: None, claims: None, ..member };
             let room = Occupant::new(node, member, Presence::Hold);
             self.check_limits(id, &room, false)?;
-            let queue = self.tenancy_of(id).map(|tenancy| tenancy.queue).unwrap_or_default();
+            let queue = self.tenancy_of(id).map_or_default(|tenancy| tenancy.queue);
             // Neither kind yields to anyone, and a nomination is charged to no queue.
             let purpose = if self.pods[id].ours { Purpose::Repair } else { Purpose::Nomination };
             self.set_hold(Holder::Growth(id), Hold::new(purpose, queue, i32::MAX), vec![room]);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::books::Books;
 use super::budgets::{BudgetId, Budgets};
@@ -133,10 +133,8 @@ impl<'a> Victims<'a> {
     }
 
     fn budgets_broken<'t>(&self, pods: impl Iterator<Item = &'t Tenancy>) -> u32 {
-        let mut hits = SmallVec::<[BudgetId; 4]>::new();
-        pods.for_each(|pod| {
-            hits.extend_from_slice(&self.budgets.recall(&pod.identity, &pod.cover))
-        });
+        let mut hits = SmallVec::<BudgetId, 4>::new();
+        pods.for_each(|pod| hits.extend(&*self.budgets.recall(&pod.identity, &pod.cover)));
         hits.sort_unstable();
         let broken = hits.chunk_by(|a, b| a == b).map(|hits| {
             let spent = self.tally.per_budget.get(&hits[0]).copied().unwrap_or(0);
@@ -197,9 +195,9 @@ impl Candidates for Victims<'_> {
 
     fn take(&mut self, occupant: OccupantId) -> Option<Sacrifice> {
         let mut sacrifice =
-            Sacrifice { quote: self.quote(occupant)?, occupants: smallvec![occupant] };
+            Sacrifice { quote: self.quote(occupant)?, occupants: [occupant].into() };
         if let Some(stake) = self.bundle(self.tenancies.get(occupant)?) {
-            let members: SmallVec<[_; 8]> = self.members(stake).collect();
+            let members: SmallVec<_, 8> = self.members(stake).collect();
             let charge: Amounts = members.iter().map(|(_, member)| &member.charge).sum();
             let price = &mut sacrifice.quote.price;
             price.budgets_broken = self.budgets_broken(members.iter().map(|(_, member)| *member));

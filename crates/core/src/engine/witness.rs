@@ -52,7 +52,7 @@ impl Witness {
             let claim = cluster.devices.claim(&held.key);
             let claim = claim.filter(|claim| claim.consumers.iter().any(is_it));
             let allocation = claim.and_then(|claim| claim.allocation.as_ref());
-            held.grants = allocation.map(|it| it.grants.clone()).unwrap_or_default();
+            held.grants = allocation.map_or_default(|it| it.grants.clone());
         }
         // A kubelet knows nothing of another node's devices.
         let host = cluster.nodes.find(node).and_then(|node| cluster.nodes[node].spec.as_ref());

@@ -52,7 +52,7 @@ impl Engine {
             self.touch_pod(id);
             return None;
         }
-        let marks = pod.link.as_ref().map(|link| link.declared.marks).unwrap_or_default();
+        let marks = pod.link.as_ref().map_or_default(|link| link.declared.marks);
         Some(Action::Bind {
             pod: pod.reference.clone(),
             node: node.name.clone(),

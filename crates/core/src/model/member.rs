@@ -81,7 +81,7 @@ impl Selection {
     pub fn only_namespace(&self) -> Name {
         let narrow =
             |it: &&PodSelector| it.namespace_selector.is_none() && it.namespaces.len() == 1;
-        self.selectors.iter().find(narrow).map(|it| it.namespaces[0].clone()).unwrap_or_default()
+        self.selectors.iter().find(narrow).map_or_default(|it| it.namespaces[0].clone())
     }
 }
 

@@ -33,12 +33,12 @@ pub struct NodeState {
     pub free: Compute,
     pub occupants: Vec<OccupantId>,
     /// Those of them that request GPUs.
-    gpu_users: SmallVec<[OccupantId; 8]>,
+    gpu_users: SmallVec<OccupantId, 8>,
     /// Its index in [`super::Nodes::by_name`].
     pub position: usize,
     /// The free thousandths of each GPU that a driver publishes for it.
-    pub gpu_room: SmallVec<[u16; 8]>,
-    stock: SmallVec<[Stock; 6]>,
+    pub gpu_room: SmallVec<u16, 8>,
+    stock: SmallVec<Stock, 6>,
     /// Extended resources that a class serves here, with how many of its devices are free.
     pub(super) backed: Vec<(Interned<Resource>, i64)>,
     ports: Vec<HostPort>,
@@ -133,7 +133,7 @@ impl NodeState {
     }
 
     fn outlook(&self) -> Outlook {
-        self.spec.as_ref().map(|spec| spec.outlook).unwrap_or_default()
+        self.spec.as_ref().map_or_default(|spec| spec.outlook)
     }
 
     pub fn is_closed(&self) -> bool {

@@ -172,7 +172,7 @@ impl Nodes {
     pub(super) fn set_devices(
         &mut self,
         id: NodeId,
-        gpu_room: SmallVec<[u16; 8]>,
+        gpu_room: SmallVec<u16, 8>,
         backed: Vec<(Interned<Resource>, i64)>,
     ) {
         let node = &mut self.states[id.index()];

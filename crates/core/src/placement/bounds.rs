@@ -20,9 +20,9 @@ impl<'s> Search<'s, '_> {
     pub fn unplaced_by_demand(
         &self,
         kinds: impl IntoIterator<Item = usize>,
-    ) -> SmallVec<[(&'s Interned<Demand>, usize); 8]> {
+    ) -> SmallVec<(&'s Interned<Demand>, usize), 8> {
         let counts = kinds.into_iter().map(|k| (&self.plan.kinds[k].demand, self.unplaced([k])));
-        let mut counts: SmallVec<[_; 8]> = counts.filter(|(_, count)| *count > 0).collect();
+        let mut counts: SmallVec<_, 8> = counts.filter(|(_, count)| *count > 0).collect();
         counts.sort_by_key(|(demand, _)| *demand);
         counts.dedup_by(|next, kept| {
             let same = next.0 == kept.0;

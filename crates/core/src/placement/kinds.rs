@@ -151,7 +151,7 @@ impl<'a> Sorter<'a> {
             let likeness = Likeness {
                 company: member.company.clone(),
                 mounts: member.mounts.clone(),
-                claims: member.claims.as_ref().map(|it| it.shared.clone()).unwrap_or_default(),
+                claims: member.claims.as_ref().map_or_default(|it| it.shared.clone()),
                 terms_about_it: trial.neighbours.terms_about(&member.identity),
                 selected_by: self.selections.iter().filter(selects).copied().cloned().collect(),
             };

@@ -105,7 +105,7 @@ impl<'a> Site<'a> {
 
     /// The worth that the pod's shares take from the GPUs where they cost least.
     fn worth_lost(&self) -> f32 {
-        let mut rooms: SmallVec<[u16; 8]> = self.rooms.into();
+        let mut rooms: SmallVec<u16, 8> = self.rooms.into();
         let losses = self.shares.iter().map(|share| {
             let loss = |room: u16| self.worth.loss(room.into(), (*share).into());
             let open = rooms.iter_mut().filter(|room| **room >= *share);

@@ -52,7 +52,7 @@ pub struct Quote {
 /// Pods that go together or not at all.
 #[derive(Clone, Debug)]
 pub struct Sacrifice {
-    pub occupants: SmallVec<[OccupantId; 2]>,
+    pub occupants: SmallVec<OccupantId, 2>,
     pub quote: Quote,
 }
 

@@ -8,7 +8,7 @@ use crate::model::{Cluster, Demand, NodeId, OccupantId};
 pub struct Offer {
     pub price: Price,
     /// Those that the price is for.
-    pub picked: SmallVec<[OccupantId; 8]>,
+    pub picked: SmallVec<OccupantId, 8>,
 }
 
 /// A victim that frees more than this pod needs is shared with the `followers` still to be placed.
@@ -26,7 +26,7 @@ pub fn offer(
         let lacking = request.saturating_sub(state.balance(resource));
         let mut short = picked.iter().map(amount_of).fold(lacking, i64::saturating_sub);
         // Quoting is what this costs, so only those who would help are asked.
-        let mut unpicked = SmallVec::<[_; 8]>::new();
+        let mut unpicked = SmallVec::<_, 8>::new();
         for id in state.users_of(resource).iter().take_while(|_| short > 0) {
             let amount = amount_of(id);
             if amount > 0

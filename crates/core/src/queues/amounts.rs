@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 /// One amount per measure of the tree. Measures past its end are zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Amounts(SmallVec<[i64; 4]>);
+pub struct Amounts(SmallVec<i64, 4>);
 
 /// One pod's charge is cut to this, so that sums over any number of pods undo exactly.
 const LARGEST_CHARGE: i64 = 1 << 46;

@@ -164,14 +164,14 @@ impl Tree {
     }
 
     pub(super) fn restore_past(&mut self, queue: QueueId, status: &QueueStatus) {
-        let mut past = smallvec::smallvec![0.0; self.measures.len()];
+        let mut past = vec![0.0; self.measures.len()];
         for Usage { measure, past: stored, .. } in &status.usage {
             if let Some(index) = self.index_of(&measure.resource, measure.model.as_deref()) {
                 past[index] = *stored as f64;
             }
         }
         let account = &mut self.accounts[queue.index()];
-        (account.past, account.past_at) = (past, status.as_of);
+        (account.past, account.past_at) = (past.into(), status.as_of);
     }
 }
 

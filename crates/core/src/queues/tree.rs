@@ -35,7 +35,7 @@ impl QueueId {
 pub struct Account {
     pub name: Name,
     /// From the root's child down to itself.
-    pub path: SmallVec<[QueueId; 4]>,
+    pub path: SmallVec<QueueId, 4>,
     pub children: Vec<QueueId>,
     pub terms: QueueTerms,
     /// These three take its ancestors into account.
@@ -56,7 +56,7 @@ pub struct Account {
     pub(super) share: Amounts,
     /// Nonzero for measures of which it and its siblings want more than there is.
     pub(super) contended: Amounts,
-    pub(super) past: SmallVec<[f64; 4]>,
+    pub(super) past: SmallVec<f64, 4>,
     pub(super) past_at: Time,
     pub(super) standing: Standing,
 }

@@ -239,7 +239,7 @@ fn a_costly_selector_on_a_large_fleet_waits_while_later_work_goes_ahead() {
         Action::Bind { pod, .. } => Some(&*pod.key.name),
         _ => None,
     });
-    assert!(matches!(world.log[0], Action::Bind { .. }), "no claim is written before it");
+    std::assert_matches!(world.log[0], Action::Bind { .. }, "no claim is written before it");
     assert_eq!(Vec::from_iter(bound), ["plain", "costly"]);
 }
 

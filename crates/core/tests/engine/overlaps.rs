@@ -241,7 +241,7 @@ fn a_late_release_misses_a_claim_that_the_successor_has_adopted() {
     world.run_for(4);
     world.now = world.now + std::time::Duration::from_secs(1);
     let release = depose(&mut world, |it| matches!(it, Action::WriteClaim(_)));
-    assert!(matches!(release[..], [Action::WriteClaim(ClaimWrite::Release { .. })]));
+    std::assert_matches!(release[..], [Action::WriteClaim(ClaimWrite::Release { .. })]);
     world.edit_node("n0", |node| node.cordoned = false);
     world.run_for(1);
     assert_eq!(world.running("adopted"), 1);

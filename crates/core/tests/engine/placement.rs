@@ -97,7 +97,7 @@ fn a_hard_gang_does_not_stall_others_and_buys_no_nodes() {
     world.add((0..41).map(|index| member("hard", index, 41, 41 + i64::from(index % 9))));
     world.add([pod("later", 1)]);
     let first = world.engine.poll(world.now);
-    assert!(matches!(first[0].1, windlass_core::Action::Bind { .. }));
+    std::assert_matches!(first[0].1, windlass_core::Action::Bind { .. });
     first.into_iter().for_each(|(id, action)| world.carry_out(id, action));
     world.run_for(2);
     let (_, wait) = world.engine.waiting().next().unwrap();

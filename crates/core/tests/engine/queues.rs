@@ -187,9 +187,7 @@ fn bad_queues_are_reported_and_stop_nothing_else() {
     assert_eq!(world.message("nowhere-0"), "Queue nowhere does not exist");
     assert_eq!(world.message("private-0"), "Queue private is not open to this namespace");
     assert_eq!(world.pods["plain"].standing.charged_to.as_deref(), Some("default"));
-    assert!(
-        matches!(&world.objects[&(Kind::Queue, Key::global("y"))], Object::Queue(y) if y.status.problem.is_some())
-    );
+    std::assert_matches!(&world.objects[&(Kind::Queue, Key::global("y"))], Object::Queue(y) if y.status.problem.is_some());
 }
 
 #[test]

@@ -159,7 +159,7 @@ impl Explanation {
             self.purchases = driver.providers.purchases();
             (planned, Vec::new())
         } else {
-            driver.engine.explain(pod).map(|it| (it.wait, it.tried)).unwrap_or_default()
+            driver.engine.explain(pod).map_or_default(|it| (it.wait, it.tried))
         };
         let pending = wait.map_or_else(|| Pending::untried(pod), |wait| Pending::new(pod, &wait));
         (self.reason, self.message) = (Some(pending.reason), Some(pending.message));

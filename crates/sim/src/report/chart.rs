@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use maud::{Markup, Render, html};
+use maud::{Html, Output, ToHtml, html};
 
 use crate::scenario::Span;
 use crate::summary::{grouped, percent};
@@ -20,9 +20,9 @@ pub enum Tone {
 }
 
 /// As its CSS class.
-impl Render for Tone {
-    fn render_to(&self, page: &mut String) {
-        page.push_str(match self {
+impl ToHtml for Tone {
+    fn append_html_to(&self, page: &mut Output) {
+        page.push(match self {
             Self::Good => "good",
             Self::Warning => "warning",
             Self::Bad => "bad",
@@ -59,25 +59,25 @@ impl TimeAxis {
         ticks.map(move |tick| (tick.seconds() / self.0.seconds().max(1e-3), tick))
     }
 
-    fn grid(self) -> Markup {
+    fn grid(self) -> Html {
         let lines: String =
             self.ticks().map(|(at, _)| format!("M{:.1} 0V{SIZE}", at * SIZE)).collect();
         html! { path.grid d=(lines) {} }
     }
 
-    pub fn labels(self) -> Markup {
+    pub fn labels(self) -> Html {
         html! { div.axis { @for (at, tick) in self.ticks() {
             span style={ "left:" (percent(at)) } { @if at > 0.0 { (tick) } @else { "0" } }
         } } }
     }
 }
 
-pub fn legend(keys: &[(Tone, &str)]) -> Markup {
+pub fn legend(keys: &[(Tone, &str)]) -> Html {
     html! { ul.legend { @for (tone, label) in keys { li { i class=(tone) {} (label) } } } }
 }
 
 /// One bar, divided into shares of a whole.
-pub fn shares(label: &str, parts: &[((Tone, &str), f64)]) -> Markup {
+pub fn shares(label: &str, parts: &[((Tone, &str), f64)]) -> Html {
     const ROOM_FOR_TEXT: f64 = 0.09;
     html! {
         div.row.shares {
@@ -91,7 +91,7 @@ pub fn shares(label: &str, parts: &[((Tone, &str), f64)]) -> Markup {
     }
 }
 
-pub fn meter(tone: Tone, share: f64) -> Markup {
+pub fn meter(tone: Tone, share: f64) -> Html {
     html! { div.meter { span class=(tone) style={ "width:" (percent(share)) } {} } }
 }
 
@@ -106,7 +106,7 @@ pub fn top<S: AsRef<[Series]>>(charts: impl IntoIterator<Item = S>) -> f64 {
 }
 
 /// Stacks the series, which must have the same steps.
-pub fn areas(label: &str, series: &[Series], top: f64, axis: TimeAxis, height: Height) -> Markup {
+pub fn areas(label: &str, series: &[Series], top: f64, axis: TimeAxis, height: Height) -> Html {
     let top = top.round().max(1.0);
     let mut heights = vec![0.0; series.first().map_or(0, |series| series.steps.len())];
     let mut layers = Vec::new();
@@ -133,7 +133,7 @@ pub fn areas(label: &str, series: &[Series], top: f64, axis: TimeAxis, height: H
 }
 
 /// One row of a timeline. Each stretch has its start and end, from 0 to 1.
-pub fn lane(label: &str, note: &str, stretches: &[(Tone, f64, f64)], axis: TimeAxis) -> Markup {
+pub fn lane(label: &str, note: &str, stretches: &[(Tone, f64, f64)], axis: TimeAxis) -> Html {
     let shapes = html! {
         (axis.grid())
         @for (tone, from, to) in stretches {
@@ -149,7 +149,7 @@ pub fn lane(label: &str, note: &str, stretches: &[(Tone, f64, f64)], axis: TimeA
     }
 }
 
-fn drawing(label: &str, shapes: Markup) -> Markup {
+fn drawing(label: &str, shapes: Html) -> Html {
     html! {
         svg viewBox={ "0 0 " (SIZE) " " (SIZE) } preserveAspectRatio="none" role="img" aria-label=(label) { (shapes) }
     }

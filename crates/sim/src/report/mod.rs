@@ -9,7 +9,7 @@ mod services;
 mod sizes;
 mod timeline;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::ledger::Use;
 use crate::summary::{Figures, amount, grouped, percent, wait};
@@ -59,7 +59,7 @@ impl Results {
         self.summary.runs.iter().zip(&self.runs)
     }
 
-    fn headline(&self) -> Markup {
+    fn headline(&self) -> Html {
         let tile = |label: &str, figure: fn(&Figures) -> Option<String>| {
             let (ours, models) = self.summary.runs.split_first()?;
             let beside =
@@ -80,7 +80,7 @@ impl Results {
         html! { div.tiles { @for tile in tiles.into_iter().flatten() { (tile) } } }
     }
 
-    fn comparison(&self) -> Markup {
+    fn comparison(&self) -> Html {
         let runs = &self.summary.runs;
         let bar = |run: &Figures| {
             let parts = Use::ALL.map(|usage| (usage.key(), run.gpu_hours.share(usage)));
@@ -105,7 +105,7 @@ impl Results {
         )
     }
 
-    fn allocation(&self, axis: TimeAxis) -> Markup {
+    fn allocation(&self, axis: TimeAxis) -> Html {
         let uses = |run: &Run| {
             Use::ALL.map(|usage| Series {
                 tone: usage.key().0,
@@ -135,7 +135,7 @@ impl Results {
         )
     }
 
-    fn reasons(&self) -> Markup {
+    fn reasons(&self) -> Html {
         let runs = &self.summary.runs;
         let longest = runs
             .iter()
@@ -170,7 +170,7 @@ impl Results {
         )
     }
 
-    fn method(&self) -> Markup {
+    fn method(&self) -> Html {
         page::section(
             "method",
             "How to read this",

@@ -1,6 +1,6 @@
 //! What each node group cost, and its size over time.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::chart::{self, Height, Series, TimeAxis, Tone};
 use super::page;
@@ -10,7 +10,7 @@ use crate::summary::NodeGroup;
 /// Those that cost Windlass most.
 const MOST_CHARTS: usize = 8;
 
-pub fn section(results: &Results, axis: TimeAxis) -> Markup {
+pub fn section(results: &Results, axis: TimeAxis) -> Html {
     let groups = &results.summary.runs[0].node_groups;
     let mut charted: Vec<_> = (0..groups.len()).collect();
     charted.sort_by(|one, other| groups[*other].cost.total_cmp(&groups[*one].cost));

@@ -1,8 +1,8 @@
 //! The frame of a page. `maud` escapes everything that is spliced in.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 
-pub fn page(kicker: &str, title: &str, lead: Markup, body: Markup) -> Markup {
+pub fn page(kicker: &str, title: &str, lead: Html, body: Html) -> Html {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -11,7 +11,7 @@ pub fn page(kicker: &str, title: &str, lead: Markup, body: Markup) -> Markup {
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
                 title { (title) " · " (kicker) }
-                style { (PreEscaped(include_str!("style.css"))) }
+                style { (Html::from_already_escaped_const(include_str!("style.css"))) }
             }
             body {
                 header { p.kicker { (kicker) } h1 { (title) } (lead) }
@@ -21,7 +21,7 @@ pub fn page(kicker: &str, title: &str, lead: Markup, body: Markup) -> Markup {
     }
 }
 
-pub fn section(id: &str, title: &str, body: Markup) -> Markup {
+pub fn section(id: &str, title: &str, body: Html) -> Html {
     html! { section id=(id) { h2 { (title) } (body) } }
 }
 
@@ -30,7 +30,7 @@ pub fn tile<'a>(
     label: &str,
     figure: &str,
     beside: impl Iterator<Item = (&'a str, String)>,
-) -> Markup {
+) -> Html {
     html! {
         div.tile {
             p.muted { (label) }

@@ -1,6 +1,6 @@
 //! Each service's demand against its ready replicas.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::chart::{self, Height, Series, TimeAxis, Tone};
 use super::page;
@@ -16,7 +16,7 @@ const KEYS: [(Tone, &str); 3] = [
     (Tone::Neutral, "Capacity beyond demand"),
 ];
 
-pub fn section(results: &Results, axis: TimeAxis) -> Markup {
+pub fn section(results: &Results, axis: TimeAxis) -> Html {
     let all = &results.summary.runs[0].services;
     let mut charted: Vec<_> = (0..all.len()).collect();
     charted.sort_by(|one, other| all[*other].demand_hours.total_cmp(&all[*one].demand_hours));

@@ -1,6 +1,6 @@
 //! Requested against used CPU and memory, over time.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use windlass_core::sizing::Resource;
 
 use super::chart::{self, Height, Series, TimeAxis, Tone};
@@ -14,7 +14,7 @@ const KEYS: Parts<(Tone, &str)> = [
     (Tone::Bad, "Used above the request"),
 ];
 
-pub fn section(results: &Results, axis: TimeAxis) -> Markup {
+pub fn section(results: &Results, axis: TimeAxis) -> Html {
     let runs = results
         .each_run()
         .filter_map(|(figures, run)| Some((figures, run.history.sizes.as_ref()?)));

@@ -1,6 +1,6 @@
 //! When the largest gangs waited and worked.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use windlass_core::Time;
 
 use super::chart::{self, TimeAxis, Tone};
@@ -15,7 +15,7 @@ const MOST_GANGS: usize = 24;
 const THINNEST: f64 = 0.002;
 const WAITING: Tone = Tone::Accent;
 
-pub fn section(results: &Results, axis: TimeAxis) -> Markup {
+pub fn section(results: &Results, axis: TimeAxis) -> Html {
     let count = gangs(&results.runs[0]).count();
     let keys = [
         (WAITING, "Waiting or starting"),

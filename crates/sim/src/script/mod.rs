@@ -103,8 +103,7 @@ impl Script {
             manifests;
         let document = scenario_among(&own)?;
         let scenario: Option<Scenario> = document.map(Document::decode).transpose()?;
-        let (metadata, spec) =
-            scenario.map(|found| (found.metadata, found.spec)).unwrap_or_default();
+        let (metadata, spec) = scenario.map_or_default(|found| (found.metadata, found.spec));
         let (name, spec) = (metadata.unwrap_or_default().name, spec.unwrap_or_default());
         let script = Script {
             name: name.unwrap_or_else(|| "Simulation".into()),

@@ -16,7 +16,7 @@ pub fn names(pattern: &str, key: &Key) -> bool {
 fn matches(pattern: &str, text: &str) -> bool {
     let Some((head, tail)) = pattern.split_once('*') else { return pattern == text };
     let (middle, last) = tail.rsplit_once('*').unwrap_or(("", tail));
-    let Some(text) = text.strip_prefix(head).and_then(|text| text.strip_suffix(last)) else {
+    let Some(text) = text.strip_circumfix(head, last) else {
         return false;
     };
     middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1)).is_some()
@@ -35,7 +35,7 @@ impl Writer<'_> {
             return Ok(());
         };
         let nearest = keys.iter().min_by_key(|key| strsim::levenshtein(pattern, &key.name));
-        let hint = nearest.map(|key| format!("; the nearest is \"{key}\"")).unwrap_or_default();
+        let hint = nearest.map_or_default(|key| format!("; the nearest is \"{key}\""));
         Err(self.mistake(format!("no {what} is named {pattern:?}{hint}")))
     }
 }

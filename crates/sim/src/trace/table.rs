@@ -112,7 +112,7 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = (usize, StringReco
 /// CSV takes quotes after a space, as in `"a", "b"`, for part of the value.
 fn unquoted(cell: &str) -> &str {
     let cell = cell.trim();
-    cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).unwrap_or(cell)
+    cell.strip_circumfix('"', '"').unwrap_or(cell)
 }
 
 /// Where the header names the column. Its own name wins over an alias.

@@ -69,7 +69,7 @@ impl World<'_> {
     pub(super) fn add_node(&mut self, node: Node) {
         let free_gpus = plugin_gpus(&node.allocatable);
         self.work.ledger.pay_for_gpus(self.now, free_gpus);
-        let remnants = self.nodes.0.remove(&node.name).map(|it| it.remnants).unwrap_or_default();
+        let remnants = self.nodes.0.remove(&node.name).map_or_default(|it| it.remnants);
         let machine = Machine {
             node: node.clone(),
             free_gpus,

@@ -78,7 +78,7 @@ impl<'a> World<'a> {
         let readings = metrics.map(|(index, metric)| self.read(id, &running, index, metric, &ids));
         let readings: Vec<_> = readings.collect();
         let schedule =
-            Some(&running.declared.schedule).filter(|_| self.scheduler == Scheduler::Windlass);
+            (self.scheduler == Scheduler::Windlass).then_some(&running.declared.schedule);
         let seen = Observation {
             now,
             replicas: self.controllers.wanted(id),

@@ -8,7 +8,6 @@ mod request;
 mod store;
 mod writes;
 
-use std::convert::Infallible;
 use std::net::Ipv4Addr;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -36,7 +35,7 @@ use crate::kubeconfig::{connect, write_kubeconfig};
 use crate::process::Scratch;
 use crate::{Cluster, until};
 
-pub(crate) type Response = http::Response<UnsyncBoxBody<Bytes, Infallible>>;
+pub(crate) type Response = http::Response<UnsyncBoxBody<Bytes, !>>;
 type Matcher = Box<dyn Fn(&Request) -> bool + Send>;
 
 #[derive(Clone, Copy, Debug)]
@@ -311,7 +310,7 @@ fn reply(code: u16, body: &Value) -> Response {
     json_response(code, Full::from(body.to_string()).boxed_unsync())
 }
 
-fn json_response(code: u16, body: UnsyncBoxBody<Bytes, Infallible>) -> Response {
+fn json_response(code: u16, body: UnsyncBoxBody<Bytes, !>) -> Response {
     let response = http::Response::builder().status(code).header(CONTENT_TYPE, "application/json");
     response.body(body).expect("the script gave a valid status code")
 }

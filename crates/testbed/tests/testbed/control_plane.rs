@@ -41,7 +41,7 @@ async fn a_restored_control_plane_has_the_saved_objects_and_users_see_only_what_
     let plane = ControlPlane::start_with(options).await?;
     let as_guest = Api::<Node>::all(connect(&plane.kubeconfig_of("guest")).await?);
     let list = async || as_guest.list(&Default::default()).await;
-    assert!(matches!(list().await, Err(kube::Error::Api(status)) if status.code == 403));
+    std::assert_matches!(list().await, Err(kube::Error::Api(status)) if status.code == 403);
 
     plane
         .grant("guest", json!([{"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]}]))

@@ -121,6 +121,6 @@ async fn a_held_list_is_answered_on_release_and_an_expired_watch_ends() -> Resul
     let events = api.watch(&Default::default(), &list.metadata.resource_version.unwrap()).await?;
     server.expire_watches();
     let events: Vec<_> = events.try_collect().await?;
-    assert!(matches!(&events[..], [WatchEvent::Error(status)] if status.code == 410), "{events:?}");
+    std::assert_matches!(&events[..], [WatchEvent::Error(status)] if status.code == 410);
     Ok(())
 }

@@ -77,7 +77,7 @@ impl Row {
             current: status.current_replicas,
             desired: status.desired_replicas,
             state: condition.map(|it| it.reason.clone()),
-            message: condition.map(|it| it.message.clone()).unwrap_or_default(),
+            message: condition.map_or_default(|it| it.message.clone()),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use windlass_core::NodeOverview;
 use windlass_core::object::ZONE_LABEL;
 use windlass_sim::report::chart::{self, Tone};
@@ -52,7 +52,7 @@ pub(super) fn count(gpus: f64) -> String {
     if (gpus - gpus.round()).abs() < 0.05 { grouped(gpus.abs()) } else { format!("{gpus:.1}") }
 }
 
-pub(super) fn map(nodes: &[NodeOverview], by: Option<&str>) -> Markup {
+pub(super) fn map(nodes: &[NodeOverview], by: Option<&str>) -> Html {
     let nodes: Vec<_> = nodes.iter().filter(|node| node.gpus > 0.0).collect();
     let keys = || nodes.iter().flat_map(|node| node.labels.iter().map(|(key, _)| &**key));
     let names_rack = |end: &&str| {
@@ -93,7 +93,7 @@ pub(super) fn map(nodes: &[NodeOverview], by: Option<&str>) -> Markup {
     section("map", "GPUs", body)
 }
 
-fn bar(NodeOverview { name, gpus, used, held, is_open, .. }: &NodeOverview) -> Markup {
+fn bar(NodeOverview { name, gpus, used, held, is_open, .. }: &NodeOverview) -> Html {
     let [used_to, held_to] = [*used, used + held].map(|part| (part / gpus * 100.0).round() as u8);
     html! {
         i.closed[!is_open] style={ "--u:" (used_to) "%;--h:" (held_to) "%" }

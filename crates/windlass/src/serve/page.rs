@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use maud::{Markup, PreEscaped, html};
+use maud::{Html, html};
 use windlass_controller::replicas::Summary;
 use windlass_controller::{Activity, Role};
 use windlass_core::{GangOverview, NodeGroupSummary, Overview, QueueSummary, WaitOverview};
@@ -40,7 +40,7 @@ pub(super) fn html(view: &View, by: Option<&str>) -> String {
         p.facts { (format!("{:.0}", Timestamp::now())) " · version " (env!("CARGO_PKG_VERSION")) }
     };
     let body = html! {
-        style { (PreEscaped(include_str!("style.css"))) }
+        style { (Html::from_already_escaped_const(include_str!("style.css"))) }
         @if let Some(overview) = &view.overview {
             (tiles(overview))
             (gangs(&overview.gangs))
@@ -55,7 +55,7 @@ pub(super) fn html(view: &View, by: Option<&str>) -> String {
     page("Windlass", if view.is_dry_run { "Dry run" } else { "Cluster" }, lead, body).into_string()
 }
 
-fn tiles(overview: &Overview) -> Markup {
+fn tiles(overview: &Overview) -> Html {
     let gpus = Gpus::of(&overview.nodes);
     let in_state =
         |state| grouped(overview.gangs.iter().filter(|it| gang_state(it) == state).count() as f64);
@@ -88,7 +88,7 @@ fn table<const N: usize>(
     (id, title): (&str, &str),
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
-) -> Markup {
+) -> Html {
     let mut rows = rows.into_iter();
     let shown: Vec<_> = rows.by_ref().take(MOST_ROWS).collect();
     let body = html! {
@@ -108,7 +108,7 @@ fn table<const N: usize>(
     html! { @if !shown.is_empty() { (section(id, title, body)) } }
 }
 
-fn gangs(gangs: &[GangOverview]) -> Markup {
+fn gangs(gangs: &[GangOverview]) -> Html {
     let is_short = |gang: &&GangOverview| gang.summary.missing + gang.summary.waiting > 0;
     let mut short: Vec<_> = gangs.iter().filter(is_short).collect();
     short.sort_by_key(|gang| GANG_STATES.iter().position(|state| *state == gang_state(gang)));
@@ -133,7 +133,7 @@ fn gangs(gangs: &[GangOverview]) -> Markup {
     )
 }
 
-fn waits(waits: &[WaitOverview]) -> Markup {
+fn waits(waits: &[WaitOverview]) -> Html {
     let rows = waits.iter().map(|it| {
         let why =
             it.wait.as_ref().map_or("Its turn has not come yet".into(), |wait| wait.to_string());
@@ -146,7 +146,7 @@ fn waits(waits: &[WaitOverview]) -> Markup {
     )
 }
 
-fn queues(queues: &[QueueSummary]) -> Markup {
+fn queues(queues: &[QueueSummary]) -> Html {
     let rows = tree(queues).into_iter().flat_map(|queue| {
         let rows = queue.resources.into_iter().map(|it| {
             let (limit, none) = (it.limit.unwrap_or_default(), String::new);
@@ -164,7 +164,7 @@ fn queues(queues: &[QueueSummary]) -> Markup {
     table(("queues", "Queues"), headings, rows)
 }
 
-fn scalers(scalers: &[Summary]) -> Markup {
+fn scalers(scalers: &[Summary]) -> Html {
     let mut scalers: Vec<_> = scalers.iter().collect();
     scalers.sort_by_key(|it| (it.problem.is_none(), !it.is_capped));
     let rows = scalers.into_iter().map(|it| {
@@ -181,7 +181,7 @@ fn scalers(scalers: &[Summary]) -> Markup {
     )
 }
 
-fn node_groups(groups: &[NodeGroupSummary]) -> Markup {
+fn node_groups(groups: &[NodeGroupSummary]) -> Html {
     let rows = groups.iter().map(|NodeGroupSummary { name, terms, capacity, status, .. }| {
         let trouble =
             status.problem.as_deref().or(status.hindrance.as_ref().map(|it| &*it.message));
@@ -209,7 +209,7 @@ fn node_groups(groups: &[NodeGroupSummary]) -> Markup {
     table(("node-groups", "Node groups"), headings, rows)
 }
 
-fn decisions(is_dry_run: bool, activity: &Activity) -> Markup {
+fn decisions(is_dry_run: bool, activity: &Activity) -> Html {
     let mut latest: Vec<_> = activity.decisions.values().flat_map(|(_, latest)| latest).collect();
     latest.sort_by_key(|decision| Reverse(decision.time));
     let rows = latest

@@ -166,7 +166,7 @@ impl MetricSpec {
             origin.object.clone_from(described_object);
             origin.selector = metric.selector.as_ref().map_or(Ok(Selector::default()), selector)?;
             let source = sources.iter().find(|(source, _)| source.metric == metric.name);
-            origin.via = source.map(|(_, via)| via.clone()).unwrap_or_default();
+            origin.via = source.map_or_default(|(_, via)| via.clone());
             (&metric.name, target)
         } else {
             return Err(format!("its type is {:?}, so it needs the field {field}", self.r#type));

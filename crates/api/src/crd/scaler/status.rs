@@ -76,7 +76,7 @@ impl Learned {
 impl ScalerStatus {
     /// A scaler that goes on where the one that wrote this left off.
     pub fn resume(&self) -> model::Scaler {
-        let memory = self.learned.as_ref().map(Learned::memory).unwrap_or_default();
+        let memory = self.learned.as_ref().map_or_default(Learned::memory);
         let zero = self.condition(model::Condition::ScaledToZero.parts().0);
         model::Scaler::resume(&memory, zero.is_some_and(Condition::holds))
     }

@@ -288,8 +288,7 @@ impl ClusterQueueSpec {
                 );
                 return false;
             }
-            let mut labels: Strings =
-                known.map(|it| it.metadata.labels.clone()).unwrap_or_default();
+            let mut labels: Strings = known.map_or_default(|it| it.metadata.labels.clone());
             labels.insert(NAMESPACE_NAME, (*name).clone());
             selector.matches(&labels.to_labels())
         });

@@ -57,15 +57,11 @@ fn locate_error(
         Ok(root) => return root.value.0.err().map(|cause| (Some(root.referenced.line()), cause)),
         Err(error) => error,
     };
-    let cause = match &error {
-        serde_saphyr::Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
-            "the nesting is deeper than 64 levels".into()
-        }
-        // Within an alias, the library gives a breach only as text.
-        other if ["Anchor", "MergeKeys"].iter().any(|it| other.to_string().contains(it)) => {
-            "anchors and aliases repeat too much".into()
-        }
-        other => UserMessageFormatter.format_message(other).into_owned(),
+    let cause = match error.budget_breach() {
+        Some(BudgetBreach::Depth { .. }) => "the nesting is deeper than 64 levels".into(),
+        // No other limit is left on.
+        Some(_) => "anchors and aliases repeat too much".into(),
+        None => UserMessageFormatter.format_message(&error).into_owned(),
     };
     Some((error.location().map(|at| at.line()), cause))
 }
@@ -83,7 +79,6 @@ fn options() -> serde_saphyr::Options {
     budget.enforce_alias_anchor_ratio = false;
     let mut options = serde_saphyr::Options::default();
     options.budget = Some(budget);
-    options.emit_comments = false;
     options.with_snippet = false;
     options.strict_booleans = true;
     options.legacy_octal_numbers = true;

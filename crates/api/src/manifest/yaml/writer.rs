@@ -114,6 +114,15 @@ impl<'de> Visitor<'de> for Value<'_, '_> {
         self.writer.scalar(value)
     }
 
+    /// kubectl reads integers beyond 64 bits as floats.
+    fn visit_i128<E: de::Error>(self, value: i128) -> Result<(), E> {
+        self.visit_f64(value as f64)
+    }
+
+    fn visit_u128<E: de::Error>(self, value: u128) -> Result<(), E> {
+        self.visit_f64(value as f64)
+    }
+
     /// kubectl sends 2.0 and 1e+06, which Helm is apt to print, as integers.
     fn visit_f64<E: de::Error>(self, value: f64) -> Result<(), E> {
         match value.fract() == 0.0 && value.abs() < 1e18 {

@@ -76,7 +76,7 @@ impl Machine {
         Self {
             key: Key::new(field("namespace"), field("name")),
             uid: field("uid"),
-            owner: controller(object).map(|(_, name)| name.into()).unwrap_or_default(),
+            owner: controller(object).map_or_default(|(_, name)| name.into()),
             node: text(&status["nodeRef"]["name"]),
             provider_id: text(&object["spec"]["providerID"]),
             created: created.map(time_of),

@@ -106,7 +106,7 @@ fn ids(names: &[&str]) -> Vec<Name> {
 }
 
 fn refusal(result: Result<impl std::fmt::Debug, Error>) -> String {
-    assert!(matches!(result, Err(Error::Failed(_))), "{result:?}");
+    std::assert_matches!(result, Err(Error::Failed(_)));
     result.unwrap_err().to_string()
 }
 
@@ -244,6 +244,6 @@ async fn a_call_that_outlasts_the_lease_writes_nothing() {
         drop(hold);
     };
     let (answer, ()) = tokio::join!(fenced.grow(&order), lose_lease);
-    assert!(matches!(answer, Err(Error::Uncertain(_))), "{answer:?}");
+    std::assert_matches!(answer, Err(Error::Uncertain(_)));
     assert!(bench.server.requests(Request::is_write).is_empty() && !fenced.fence.is_settled());
 }

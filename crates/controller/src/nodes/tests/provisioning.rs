@@ -122,5 +122,5 @@ async fn a_request_asks_for_new_whole_nodes_and_goes_once_they_have_come() {
     assert_eq!(pod["containers"][0]["resources"]["requests"], json!({"cpu": "60", GPU: "8"}));
     assert_eq!(pod["nodeSelector"], json!({"pool": "gpu"}));
     assert!(pod["affinity"]["nodeAffinity"].to_string().contains(r#""values":["n0"]"#));
-    assert!(matches!(provider.remove(&["n0".into()]).await, Err(Error::Failed(_))));
+    std::assert_matches!(provider.remove(&["n0".into()]).await, Err(Error::Failed(_)));
 }

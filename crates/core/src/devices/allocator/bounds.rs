@@ -113,7 +113,7 @@ impl Search<'_> {
             // The least that any candidate takes, and how many take some.
             let mut least: FxHashMap<Measure, (Milli, usize)> = FxHashMap::default();
             for candidate in &open.candidates {
-                let mut takes = SmallVec::<[(Measure, Milli); 16]>::new();
+                let mut takes = SmallVec::<(Measure, Milli), 16>::new();
                 self.measure(candidate, |measure, source, amount, remaining| {
                     left.entry(measure).or_default().insert(source, remaining.max(0));
                     match takes.iter_mut().find(|(known, _)| *known == measure) {
@@ -177,7 +177,7 @@ struct Matching {
 #[derive(Clone)]
 struct Bin {
     capacity: usize,
-    rows: SmallVec<[usize; 2]>,
+    rows: SmallVec<usize, 2>,
     /// The last round that went through it.
     seen: usize,
 }

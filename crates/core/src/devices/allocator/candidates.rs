@@ -132,7 +132,7 @@ impl<'a> View<'a> {
         // Each copy comes from one group of a matched attribute.
         let matched = want.rules.iter().position(|rule| !self.rules[*rule].1.distinct);
         let Some(position) = matched.filter(|_| want.count > 1) else { return most };
-        let mut groups: SmallVec<[u32; 8]> = SmallVec::new();
+        let mut groups: SmallVec<u32, 8> = SmallVec::new();
         for candidate in &want.candidates {
             for value in candidate.values[position].iter().map(|value| *value as usize) {
                 groups.resize(groups.len().max(value + 1), 0);
@@ -251,7 +251,7 @@ impl<'a> View<'a> {
             let values = listing.want.rules.iter().map(|rule| {
                 self.values(device, alternative, &self.rules[*rule].1.attribute, numbering)
             });
-            let values: SmallVec<[Values; 1]> = values.collect::<Result<_, _>>()?;
+            let values: SmallVec<Values, 1> = values.collect::<Result<_, _>>()?;
             supply.free += 1;
             if values.iter().all(|values| !values.is_empty()) {
                 listing.want.candidates.push(Candidate { device, take, values });
@@ -324,7 +324,8 @@ fn take(description: &Description, alternative: &Alternative) -> Option<Take> {
     if !description.shareable && alternative.capacity.is_empty() {
         return Some(None);
     }
-    let mut asked = SmallVec::<[_; 2]>::from_elem(None, description.capacities.len());
+    let mut asked: SmallVec<_, 2> =
+        std::iter::repeat_n(None, description.capacities.len()).collect();
     for (name, amount) in &alternative.capacity {
         asked[description.capacity_index(name)?] = Some(*amount);
     }

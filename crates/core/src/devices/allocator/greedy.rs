@@ -8,13 +8,13 @@ use crate::devices::WHOLE;
 use crate::object::Attribute;
 
 /// For each attribute whose groups are worth keeping whole, every device's value.
-type Groupings<'a> = SmallVec<[Vec<Option<&'a Attribute>>; 2]>;
+type Groupings<'a> = SmallVec<Vec<Option<&'a Attribute>>, 2>;
 
 impl<'a> Search<'a> {
     /// Leaves its picks in place, even if it fails.
     pub fn pick_greedily(&mut self, wants: &[Want]) -> Result<bool, Spent> {
         let packing = self.choice == Choice::Packing;
-        let mut order: SmallVec<[usize; 8]> = (0..wants.len()).collect();
+        let mut order: SmallVec<usize, 8> = (0..wants.len()).collect();
         if packing {
             // Large pieces first, then the wants with the least choice.
             order.sort_by_key(|index| {
@@ -28,7 +28,7 @@ impl<'a> Search<'a> {
             let want = &wants[index];
             while self.needs[index] > 0 {
                 self.spend(want.candidates.len())?;
-                let open: SmallVec<[&Candidate; 16]> = want
+                let open: SmallVec<&Candidate, 16> = want
                     .candidates
                     .iter()
                     .filter(|each| self.can_pick(wants, index, each))

@@ -102,7 +102,7 @@ pub struct Estimate {
     /// At least this many alternatives are passed over.
     pub fallbacks: u32,
     /// The thousandths of a GPU that each requested GPU, share or partition takes.
-    pub gpus: SmallVec<[u16; 8]>,
+    pub gpus: SmallVec<u16, 8>,
     /// If partitions are asked for: the thousandths that they leave of the fullest GPUs that offer them.
     pub remainder: Option<u32>,
 }
@@ -166,7 +166,7 @@ impl Inventory {
         let Ok(menus) = view.menus() else { return Estimate { copies: 1, ..Estimate::default() } };
         let mut estimate = Estimate { copies: u32::MAX, ..Estimate::default() };
         for menu in &menus {
-            let copies: SmallVec<[u32; 8]> = menu.listings.iter().map(|l| view.copies(l)).collect();
+            let copies: SmallVec<u32, 8> = menu.listings.iter().map(|l| view.copies(l)).collect();
             let Some(first) = copies.iter().position(|copies| *copies > 0) else {
                 return Estimate::default();
             };
@@ -249,7 +249,7 @@ impl Menu<'_> {
     /// Asks no more than any alternative does, so it stands in until one is chosen.
     fn loosest(&self) -> Want {
         let mut usable = self.listings.iter().filter(|listing| listing.miss.is_none());
-        let mut want = usable.next().map(|listing| listing.want.clone()).unwrap_or_default();
+        let mut want = usable.next().map_or_default(|listing| listing.want.clone());
         usable.for_each(|other| want.loosen(&other.want));
         want
     }

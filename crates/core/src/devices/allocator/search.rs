@@ -10,7 +10,7 @@ use crate::devices::tally::{Take, Tally};
 use crate::object::MAX_CLAIM_DEVICES;
 
 /// An attribute's values, numbered and sorted.
-pub(super) type Values = SmallVec<[u32; 2]>;
+pub(super) type Values = SmallVec<u32, 2>;
 
 /// The step budget ran out.
 pub(super) struct Spent;
@@ -22,7 +22,7 @@ pub(super) struct Want {
     pub count: usize,
     pub admin: bool,
     /// The constraints that cover it, as positions in [`View::rules`].
-    pub rules: SmallVec<[usize; 1]>,
+    pub rules: SmallVec<usize, 1>,
     /// Sorted by device.
     pub candidates: Vec<Candidate>,
 }
@@ -32,7 +32,7 @@ pub(super) struct Candidate {
     pub device: usize,
     pub take: Take,
     /// For each of the want's rules.
-    pub values: SmallVec<[Values; 1]>,
+    pub values: SmallVec<Values, 1>,
 }
 
 #[derive(Clone, Debug)]
@@ -78,7 +78,7 @@ pub(super) struct Search<'a> {
     pub choice: Choice,
     steps: &'a mut u64,
     /// Each pool's ledger plus the picks.
-    tallies: SmallVec<[Cow<'a, Tally>; 2]>,
+    tallies: SmallVec<Cow<'a, Tally>, 2>,
     pub picks: Vec<Pick>,
     /// How many devices each want still needs.
     pub needs: Vec<usize>,

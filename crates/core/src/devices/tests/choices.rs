@@ -94,7 +94,7 @@ fn a_failing_selector_is_reported_only_for_a_device_that_is_needed() {
     };
     assert!(text.ends_with("fails on a device of gpu.example.com: no such key: v"), "{text}");
     assert_eq!(give(&mut inventory, claim([any(1)])).unwrap(), "b");
-    assert!(matches!(give(&mut inventory, wanted()), Err(Miss::Short { .. })));
+    std::assert_matches!(give(&mut inventory, wanted()), Err(Miss::Short { .. }));
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn an_invalid_pool_blocks_all_but_leaves_other_pools_usable() {
     for broken in [twice, uncounted] {
         let mut inventory = inventory([broken, slice("z", vec![device("good", &[])])]);
         let all = claim([Alternative { count: None, ..any(1) }]);
-        assert!(matches!(give(&mut inventory, all), Err(Miss::Pool { .. })));
+        std::assert_matches!(give(&mut inventory, all), Err(Miss::Pool { .. }));
         assert_eq!(give(&mut inventory, claim([any(1)])).unwrap(), "good");
     }
 }

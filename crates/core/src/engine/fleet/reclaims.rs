@@ -122,8 +122,7 @@ impl Engine {
     /// The pods on the node that are ours to look after, and will not have ended in time.
     fn endangered(&self, name: &Name, deadline: Time) -> Vec<PodId> {
         let is_in_group = self.fleet.roll.assets.contains_key(name);
-        let mut pods =
-            self.cluster.nodes.find(name).map(|it| self.cargo(it).pods).unwrap_or_default();
+        let mut pods = self.cluster.nodes.find(name).map_or_default(|it| self.cargo(it).pods);
         pods.retain(|id| {
             let ends = self.tenancy_of(*id).map(|tenancy| tenancy.ends);
             let ends_in_time =

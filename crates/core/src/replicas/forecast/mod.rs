@@ -84,7 +84,8 @@ impl Forecast {
                 let (sum, length) = std::mem::take(&mut self.open);
                 let mean = (sum / length) as f32;
                 self.learn(minute, mean);
-                self.plan = Some(self.plan(mean, terms)).filter(|_| self.model.is_proven());
+                let plan = self.plan(mean, terms);
+                self.plan = self.model.is_proven().then_some(plan);
             }
             from = until;
         }

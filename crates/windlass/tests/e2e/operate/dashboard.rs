@@ -1,5 +1,4 @@
 use std::collections::BTreeSet;
-use std::convert::Infallible;
 use std::fs;
 
 use promql_parser::parser::{Expr, VectorSelector, parse};
@@ -11,9 +10,9 @@ use super::*;
 struct Selectors(Vec<VectorSelector>);
 
 impl ExprVisitor for Selectors {
-    type Error = Infallible;
+    type Error = !;
 
-    fn pre_visit(&mut self, expression: &Expr) -> Result<bool, Infallible> {
+    fn pre_visit(&mut self, expression: &Expr) -> Result<bool, !> {
         match expression {
             Expr::VectorSelector(selector) => self.0.push(selector.clone()),
             Expr::MatrixSelector(range) => self.0.push(range.vs.clone()),
