@@ -24,11 +24,13 @@ const JOBS: [(f64, u32, u32, f64, f64); 5] = [
     (0.01, 64, 8, 120.0, 1440.0),
 ];
 /// With the divisor that gives the column's unit.
-const COLUMNS: [(&str, &str, f64); 8] = [
+const COLUMNS: [(&str, &str, f64); 10] = [
     ("Useful GPU-hours", "/gpuHours/useful", 1.0),
     ("Lost GPU-hours", "/gpuHours/lost", 1.0),
+    ("GPU-hours waited for", "/waitReasons", 1.0),
     ("Jobs finished", "/jobs/finished", 1.0),
-    ("Large gangs' p95 wait, min", "/largeJobWaits/p95Seconds", 60.0),
+    ("Large gangs' wait, min: p50", "/largeJobWaits/p50Seconds", 60.0),
+    ("p95", "/largeJobWaits/p95Seconds", 60.0),
     ("With restarts: mean", "/largeJobWaits/totalMeanSeconds", 60.0),
     ("With restarts: p95", "/largeJobWaits/totalP95Seconds", 60.0),
     ("Urgent jobs' p95 wait, min", "/urgentJobWaits/p95Seconds", 60.0),
@@ -51,7 +53,10 @@ pub fn run(args: &Args) -> Result<()> {
     );
     for (index, run) in results[0]["runs"].as_array().into_iter().flatten().enumerate() {
         let cells = COLUMNS.map(|(_, pointer, divisor)| {
-            let figure = |result: &Value| result["runs"][index].pointer(pointer)?.as_f64();
+            let figure = |result: &Value| match result["runs"][index].pointer(pointer)? {
+                Value::Array(reasons) => reasons.iter().map(|it| it["gpuHours"].as_f64()).sum(),
+                figure => figure.as_f64(),
+            };
             let mut all: Vec<_> =
                 results.iter().map(|one| figure(one).unwrap_or(f64::INFINITY)).collect();
             all.sort_by(f64::total_cmp);
