@@ -196,8 +196,9 @@ impl Storage {
         found.min_by_key(|volume| volume.traits.bytes)
     }
 
-    /// The hosts with a disk for the claim, if nothing but local disks can serve it.
-    pub fn only_hosts(&self, claim: &VolumeClaim) -> Option<Vec<&Name>> {
+    /// The hosts with a disk for the claim, if they are few and nothing else can serve it.
+    pub fn few_hosts(&self, claim: &VolumeClaim) -> Option<Vec<&Name>> {
+        const FEW: usize = 256;
         if let Some(volume) = self.bound_volume(claim) {
             return Some(vec![host_of(volume)?]);
         }
@@ -207,7 +208,8 @@ impl Storage {
             || self.reserved_for(claim).next().is_some()
             || self.unclaimed.contains_key(&(class.name.clone(), Name::default()));
         let shelves = self.unclaimed.keys().filter(|(its, _)| *its == class.name);
-        (!has_other_means).then(|| shelves.map(|(_, host)| host).collect())
+        let hosts = shelves.map(|(_, host)| host).take(FEW + 1);
+        (!has_other_means).then(|| Vec::from_iter(hosts)).filter(|hosts| hosts.len() <= FEW)
     }
 
     /// Includes volumes that linger after their pods have gone.

@@ -53,7 +53,7 @@ pub struct Kind {
     pub likeness: Likeness,
     pub checks: NeighbourChecks,
     pub applicants: Vec<usize>,
-    tether: Option<Tether>,
+    pub tether: Option<Tether>,
     tactic: Rc<Tactic>,
 }
 
@@ -161,7 +161,7 @@ impl<'a> Sorter<'a> {
                     likeness: like.clone(),
                     checks: NeighbourChecks::new(member, &like.terms_about_it, trial),
                     applicants: Vec::new(),
-                    tether: member.mounts.as_ref().and_then(|mounts| Tether::of(trial, mounts)),
+                    tether: Tether::of(trial, member),
                     tactic: self.tactic.clone(),
                 });
                 self.kinds.len() - 1

@@ -26,6 +26,7 @@ use crate::intern::Interned;
 use crate::model::{Cluster, Demand, NodeId, Trial};
 use ranking::Rankings;
 use search::Search;
+use volumes::Tether;
 
 pub struct Placer {
     rankings: Rankings,
@@ -77,6 +78,11 @@ impl Placer {
     ) -> Vec<Vec<NodeId>> {
         let confined = request.root.confinement.as_ref().and_then(|it| it.domains(trial, None));
         let mut domains = confined.unwrap_or_else(|| vec![trial.nodes.by_name().to_vec()]);
+        if let [lone] = needed
+            && let Some(tether) = Tether::of(trial, &lone.member)
+        {
+            domains.iter_mut().for_each(|domain| domain.retain(|node| !tether.excludes(*node)));
+        }
         let alike: Vec<_> = needed.chunk_by(|a, b| a.member.demand == b.member.demand).collect();
         domains.retain(|domain| {
             alike.iter().all(|run| {

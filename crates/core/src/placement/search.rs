@@ -257,7 +257,7 @@ impl<'s, 'c> Search<'s, 'c> {
         if favourite.is_some() || scope.is_some() {
             return favourite.or_else(|| ranking.best(nodes, scope, judge));
         }
-        let found = ranking.best(nodes, None, judge)?;
+        let found = ranking.best(nodes, kind.tether.as_ref().map(|it| &it.nodes[..]), judge)?;
         Some(self.in_fullest_rack(index, found))
     }
 

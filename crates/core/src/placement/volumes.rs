@@ -1,9 +1,8 @@
 //! Whether a pod's volumes can be had on a node, and which ones its unbound claims would get.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use crate::model::{Cluster, Domains, Mounts, NodeId, Storage, Trial, VolumePlan, VolumeSource};
+use crate::model::{Cluster, Member, Mounts, NodeId, Storage, Trial, VolumePlan, VolumeSource};
 use crate::object::{Attachable, DiskSharing, Key, Name, Node, PodVolume, Volume, VolumeClaim};
 use crate::{ClaimProblem, Constraint, Wait};
 
@@ -34,31 +33,34 @@ fn waits_for_consumer(storage: &Storage, claim: &VolumeClaim) -> bool {
     claim.volume.is_none() && class.is_some_and(|class| class.waits_for_consumer)
 }
 
-/// The only hosts that local disks leave a pod. Asking this of a node costs far less than [`plan`].
+/// The few nodes that local disks leave a pod, so that no other need be looked at.
 pub struct Tether {
-    hosts: Arc<Domains>,
-    open: Vec<bool>,
+    /// In name order.
+    pub nodes: Vec<NodeId>,
     pub elsewhere: Constraint,
 }
 
 impl Tether {
-    pub fn of(trial: &mut Trial, mounts: &Mounts) -> Option<Self> {
+    pub fn of(trial: &mut Trial, member: &Member) -> Option<Self> {
+        let claims = member.mounts.as_ref()?.claims();
         let hosts = trial.hosts();
         let storage = &trial.storage;
-        let claims = mounts.claims().filter_map(|(key, _)| storage.claims.get(&key));
-        let tethers = claims.filter_map(|claim| Some((claim, storage.only_hosts(claim)?)));
+        let claims = claims.filter_map(|(key, _)| storage.claims.get(&key));
+        let tethers = claims.filter_map(|claim| Some((claim, storage.few_hosts(claim)?)));
         let (claim, names) = tethers.min_by_key(|(_, names)| names.len())?;
         let mut open = vec![false; hosts.count()];
         names.iter().filter_map(|name| hosts.named(name)).for_each(|host| open[host] = true);
+        let all = trial.nodes.by_name().iter().copied();
+        let nodes = all.filter(|node| hosts.of(*node).is_some_and(|host| open[host])).collect();
         let elsewhere = match storage.bound_volume(claim) {
             Some(_) => Constraint::VolumeAffinity(claim.key.name.clone()),
             None => Constraint::NoVolume(claim.key.name.clone()),
         };
-        Some(Self { hosts, open, elsewhere })
+        Some(Self { nodes, elsewhere })
     }
 
     pub fn excludes(&self, node: NodeId) -> bool {
-        self.hosts.of(node).is_some_and(|host| !self.open[host])
+        !self.nodes.contains(&node)
     }
 }
 

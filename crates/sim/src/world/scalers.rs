@@ -25,7 +25,7 @@ const STOCK_METRIC: &str = "windlass.dev/requests";
 const STOCK_FILL: f64 = 0.8;
 
 #[derive(Default)]
-pub struct Scalers<'a>(BTreeMap<WorkloadId, Running<'a>>);
+pub struct Scalers<'a>(BTreeMap<WorkloadId, Box<Running<'a>>>);
 
 struct Running<'a> {
     service: &'a Service,
@@ -59,7 +59,7 @@ impl<'a> World<'a> {
             until: self.script.end.unwrap_or(until),
             expected: (0, self.now),
         };
-        self.scalers.0.insert(id, running);
+        self.scalers.0.insert(id, Box::new(running));
         if let Some(flow) = self.traffic.at(id, self.now) {
             flow.account.scaler = Some(declared.key.clone());
         }
