@@ -12,6 +12,10 @@ use clap::Parser;
 use tracing_subscriber::EnvFilter;
 use windlass_controller::Connection;
 
+/// Reading a large cluster is mostly allocation, at which the system's allocator is slow.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Bad usage or input, as clap also has it. Status 1 is kept for findings.
 const FAILED: u8 = 2;
 
