@@ -91,12 +91,18 @@ impl Race<'_> {
     async fn until_bound(&mut self, writes_before: usize, writes_per_pod: usize) -> Result<String> {
         // Pods that the number of writes suggested were bound, but were not.
         let mut overcounted = 0;
-        let (mut most_bound, mut progressed) = (0, Instant::now());
+        let (mut most_written, mut progressed) = (0, Instant::now());
         loop {
             let stored = self.plane.stored().await?;
-            let mut bound = ((stored.writes - writes_before - stored.events) / writes_per_pod)
-                .saturating_sub(overcounted);
-            if bound >= self.pods {
+            let written = (stored.writes - writes_before - stored.events) / writes_per_pod;
+            // The API server's own Lease adds a write every ten seconds.
+            if written > most_written + 10 {
+                (most_written, progressed) = (written, Instant::now());
+            }
+            let mut bound = written.saturating_sub(overcounted);
+            // A cache that lagged has made too many seem overcounted.
+            let may_be_done = overcounted > 0 && progressed.elapsed() > Duration::from_millis(200);
+            if bound >= self.pods || may_be_done {
                 let unbound = self
                     .plane
                     .get_path("/api/v1/pods?resourceVersion=0&fieldSelector=spec.nodeName=")
@@ -107,11 +113,7 @@ impl Race<'_> {
                 }
                 bound = self.pods.saturating_sub(unbound);
                 // A few may only be on their way to the server's cache.
-                overcounted += unbound.saturating_sub(100);
-            }
-            // The API server's own Lease adds a write every ten seconds.
-            if bound > most_bound + 10 {
-                (most_bound, progressed) = (bound, Instant::now());
+                overcounted = written.saturating_sub(bound + 100);
             }
             let (pods, log) = (self.pods, || self.process.log_tail(10));
             ensure!(
