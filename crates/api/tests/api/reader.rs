@@ -158,6 +158,8 @@ fn input_past_a_limit_is_refused() {
         laughs += &format!("l{level}: &l{level} [{}]\n", format!("*l{},", level - 1).repeat(9));
     }
     assert!(failure(&laughs).cause.contains("alias"), "{}", failure(&laughs));
+    let flat = format!("{POD}a: &a [{}]\nb: [{}]", "x,".repeat(100), "*a,".repeat(10_000));
+    assert!(failure(&flat).cause.contains("aliases repeat"), "{}", failure(&flat));
     let deep = format!("{POD}deep: {}{}", "[".repeat(100), "]".repeat(100));
     assert_fails(&deep, 14, "deep");
     let huge = "x".repeat(20 << 20);

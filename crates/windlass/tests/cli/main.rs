@@ -8,6 +8,7 @@ mod health;
 mod import;
 mod inferred;
 mod inspect;
+mod local_disks;
 mod newcomer;
 mod node_groups;
 mod outcome;

@@ -9,6 +9,7 @@ use std::io::{self, BufRead, Read};
 use std::rc::Rc;
 
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_saphyr::Error::{AliasReplayLimitExceeded, Budget};
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{MessageFormatter, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 use windlass_core::object::Name;
@@ -57,11 +58,15 @@ fn locate_error(
         Ok(root) => return root.value.0.err().map(|cause| (Some(root.referenced.line()), cause)),
         Err(error) => error,
     };
-    let cause = match error.budget_breach() {
-        Some(BudgetBreach::Depth { .. }) => "the nesting is deeper than 64 levels".into(),
-        // No other limit is left on.
-        Some(_) => "anchors and aliases repeat too much".into(),
-        None => UserMessageFormatter.format_message(&error).into_owned(),
+    let cause = match error.original_error() {
+        Budget { breach: BudgetBreach::Depth { .. }, .. } => {
+            "the nesting is deeper than 64 levels".into()
+        }
+        // The budget's other limits are off.
+        Budget { .. } | AliasReplayLimitExceeded { .. } => {
+            "anchors and aliases repeat too much".into()
+        }
+        _ => UserMessageFormatter.format_message(&error).into_owned(),
     };
     Some((error.location().map(|at| at.line()), cause))
 }
