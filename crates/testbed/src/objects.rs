@@ -114,6 +114,11 @@ pub fn volume(name: &str) -> Object {
     }))
 }
 
+/// A [`volume`] that only nodes with this label reach.
+pub fn volume_on(name: &str, key: &str, value: &str) -> Object {
+    volume(name).spec(json!({"nodeAffinity": {"required": nodes_labelled(key, &[value])}}))
+}
+
 /// An unbound claim for 1Gi.
 pub fn claim(name: &str) -> Object {
     object("v1", "PersistentVolumeClaim", name).spec(

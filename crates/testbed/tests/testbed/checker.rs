@@ -141,8 +141,7 @@ fn skew_is_caught() {
 #[test]
 fn volumes_that_the_pod_cannot_have_are_caught() {
     let p = || pod("p", 0).mounts("data");
-    let pinned =
-        volume("data").spec(json!({"nodeAffinity": {"required": nodes_labelled(ZONE, &["b"])}}));
+    let pinned = volume_on("data", ZONE, "b");
     only_on_n0(Rule::VolumeTopology, &[pinned, bound_claim("data"), p()]);
     only_on_n0(
         Rule::VolumeTopology,

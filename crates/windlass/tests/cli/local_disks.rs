@@ -4,8 +4,7 @@ use crate::outcome::*;
 use crate::support::*;
 
 fn disk_on(node: &str) -> Object {
-    let affinity = json!({"required": nodes_labelled(HOSTNAME, &[node])});
-    volume(node).spec(json!({"storageClassName": "local", "nodeAffinity": affinity}))
+    volume_on(node, HOSTNAME, node).spec(json!({"storageClassName": "local"}))
 }
 
 #[test]

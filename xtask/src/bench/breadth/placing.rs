@@ -63,10 +63,6 @@ fn mounting(sketch: &mut Sketch, mut storage: impl FnMut(&mut Sketch, &str) -> V
     });
 }
 
-fn volume_on(name: &str, key: &str, value: &str) -> Object {
-    volume(name).spec(json!({"nodeAffinity": {"required": nodes_labelled(key, &[value])}}))
-}
-
 pub fn zonal_volumes(sketch: &mut Sketch) {
     mounting(sketch, |sketch, name| {
         vec![volume_on(name, ZONE, &sketch.random.usize(..ZONES).to_string()), bound_claim(name)]

@@ -15,8 +15,7 @@ fn claim(name: &str) -> Object {
 }
 
 fn local_volume(name: &str, node: &str) -> Object {
-    let affinity = json!({"required": nodes_labelled(HOSTNAME, &[node])});
-    volume(name).spec(json!({"storageClassName": "late", "nodeAffinity": affinity}))
+    volume_on(name, HOSTNAME, node).spec(json!({"storageClassName": "late"}))
 }
 
 fn with_own_claim(pod: Object) -> [Object; 2] {
